@@ -1,0 +1,1 @@
+"""Can SHAP and LIME be trusted on a network intrusion detector?"""

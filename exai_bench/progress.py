@@ -1,0 +1,33 @@
+"""Progress of long steps, as lines on the `exai_bench` logger. Short steps say nothing."""
+
+import logging
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+QUIET_SECONDS = 15
+
+log = logging.getLogger("exai_bench")
+_step: ContextVar[str] = ContextVar("step", default="working")
+
+
+@contextmanager
+def step(name: str) -> Iterator[None]:
+    """Name the work that `progress` reports on."""
+    token = _step.set(name)
+    try:
+        yield
+    finally:
+        _step.reset(token)
+
+
+def progress(items: Collection[T], unit: str) -> Iterator[T]:
+    last = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - last > QUIET_SECONDS:
+            last = time.monotonic()
+            log.info("%s: %d of %d %s", _step.get(), done, len(items), unit)
+        yield item

@@ -1,0 +1,27 @@
+"""Digests and seeds that depend on content and named axes, never on order, worker or hash seed."""
+
+import hashlib
+
+import numpy as np
+
+
+def digest(*parts: object) -> str:
+    """A hash of arrays, by content, and of plain values, by their `repr`."""
+    found = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            found.update(repr(part.shape).encode())
+            found.update((part.astype("<f8") + 0.0).tobytes())  # adding zero turns -0.0 into 0.0
+        else:
+            found.update(repr(part.item() if isinstance(part, np.generic) else part).encode())
+        found.update(b"\0")
+    return found.hexdigest()[:32]
+
+
+def derive(*axes: object) -> int:
+    """A seed for these axes, in the range that every library takes."""
+    return int(digest(*axes)[:8], 16) >> 1
+
+
+def generator(*axes: object) -> np.random.Generator:
+    return np.random.default_rng(derive(*axes))
