@@ -1,0 +1,60 @@
+"""Tree and Deep SHAP, which read a model's structure, through the library."""
+
+import warnings
+
+import numpy as np
+
+from exai_bench.arrays import Floats, Ints
+from exai_bench.explainers.explainer import Explainer, Task, of_class
+from exai_bench.models.model import Inside
+
+
+class TreeShap(Explainer):
+    """Path-dependent: it needs no background, and draws nothing."""
+
+    algorithm = "Tree SHAP"
+
+    def __init__(self, inside: Inside) -> None:
+        import shap
+
+        self.inside, self.units = inside, inside.units
+        self.library = shap.TreeExplainer(inside.estimator, feature_perturbation="tree_path_dependent")
+
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "LightGBM binary classifier")  # a notice about the shape
+            values = self.library.shap_values(self.inside.inputs(X), check_additivity=False)  # `totals` serves that
+        return self._of_class(values.reshape(*X.shape, -1), classes)
+
+    def totals(self, X: Floats, classes: Ints) -> Floats:
+        return self._of_class(self.inside.outputs(X).reshape(len(X), -1) - self.library.expected_value, classes)
+
+    def _of_class(self, outputs: Floats, classes: Ints) -> Floats:
+        if outputs.shape[-1] == 1:  # one margin, for the second of two classes
+            outputs = np.concatenate([-outputs, outputs], axis=-1)
+        return of_class(outputs, self.inside.output_of[classes])
+
+
+class DeepShap(Explainer):
+    """Explains the largest logit from the encoded inputs, and sums per original feature."""
+
+    algorithm = "Deep SHAP"
+
+    def __init__(self, inside: Inside, task: Task) -> None:
+        import shap
+
+        self.inside, self.units = inside, inside.units
+        self.background, self.background_rows = task.background, len(task.background)
+        self.library = shap.DeepExplainer(inside.estimator, inside.inputs(task.background))
+
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "unrecognized nn.Module: Unflatten")  # it only reshapes
+            encoded, _ = self.library.shap_values(self.inside.inputs(X), ranked_outputs=1, check_additivity=False)
+        values = np.zeros(X.shape)
+        np.add.at(values.T, self.inside.feature_of, encoded[..., 0].T)
+        return values
+
+    def totals(self, X: Floats, classes: Ints) -> Floats:
+        gain = self.inside.outputs(X) - self.inside.outputs(self.background).mean(axis=0)
+        return of_class(gain, self.inside.output_of[classes])
