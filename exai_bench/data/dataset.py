@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
+from exai_bench.data.frames import Origin, restore
 from exai_bench.seeds import digest
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +36,12 @@ class Dataset:
     biased_rule: tuple[str, float] | None = None  # the paper's feature and threshold for its attack
     planted: dict[str, list[str]] = field(default_factory=dict)  # the features that make each class, if known
     noise: list[str] = field(default_factory=list)  # the features known to mean nothing
+    labels: dict[str, int] = field(default_factory=dict)  # the class of each label as spelled in the file
+    origins: dict[str, Origin] = field(default_factory=dict)  # each feature's name and type in its table
+
+    def __post_init__(self) -> None:
+        if not self.labels:
+            object.__setattr__(self, "labels", {name: index for index, name in enumerate(self.classes)})
 
     @property
     def categorical(self) -> list[int]:
@@ -49,6 +60,16 @@ class Dataset:
             features=[self.features[column] for column in columns],
             X_train=np.ascontiguousarray(self.X_train[:, columns]),
             X_test=np.ascontiguousarray(self.X_test[:, columns]),
+        )
+
+    def to_frame(self, X: Floats) -> "DataFrame":
+        """Coded rows in the table's own column names and types."""
+        import pandas as pd
+
+        origins = [self.origins.get(name, Origin(name)) for name in self.features]
+        columns = zip(self.features, origins, np.asarray(X, dtype=np.float64).T, strict=True)
+        return pd.DataFrame(
+            {origin.name: restore(values, origin, self.categories.get(name)) for name, origin, values in columns}
         )
 
     def __repr__(self) -> str:

@@ -1,5 +1,7 @@
 """Drawing rows as equally per class as the data allows."""
 
+from bisect import bisect_right
+
 import numpy as np
 
 from exai_bench.arrays import Ints
@@ -13,3 +15,21 @@ def balanced(y: Ints, count: int, rng: np.random.Generator) -> Ints:
         members = y[shuffled] == label
         turn[members] = np.arange(members.sum())
     return shuffled[np.argsort(turn, kind="stable")[:count]]
+
+
+def ranks(y: Ints) -> Ints:
+    """For each row, how many earlier rows have its class."""
+    order = np.argsort(y, kind="stable")
+    found = np.empty(len(y), dtype=np.int64)
+    found[order] = np.arange(len(y)) - np.searchsorted(y[order], y[order])
+    return found
+
+
+def level(sizes: Ints, total: int) -> int:
+    """The most rows that any one class may keep, if all together may keep `total`."""
+    return bisect_right(range(total + 1), total, key=lambda most: np.minimum(sizes, most).sum()) - 1
+
+
+def trimmed(y: Ints, total: int) -> Ints:
+    """The numbers of at most `total` rows: the first of each class, with the largest classes cut first."""
+    return np.lexsort((y, ranks(y)))[:total]

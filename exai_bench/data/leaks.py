@@ -1,0 +1,43 @@
+"""Columns that repeat the label. A feature that merely predicts it well is no leak."""
+
+import re
+
+import numpy as np
+
+from exai_bench.arrays import Ints
+from exai_bench.data.limits import MIN_CLASS_ROWS
+from exai_bench.data.names import plain
+from exai_bench.data.survey import Seen
+
+LABEL_NAME = re.compile(
+    r"\w*labels?\w*|y|(is|binary|multi|sub)?(attack|class|category|target|alert|anomaly|malicious|malware|intrusion"
+    r"|threat|benign|normal)(cat|category|class|type|name|family|id|code|flag)?|groundtruth|verdict|outcome"
+)
+NEARLY = 0.9  # the share of guessing errors that a column named like a label must remove
+
+
+def leak(column: str, seen: Seen, groups: Ints) -> str | None:
+    """Why the column is a second label, if it is one."""
+    large = np.bincount(groups)[groups] >= MIN_CLASS_ROWS
+    codes, groups = seen.codes[large], groups[large]
+    if len(np.unique(groups)) < 2 or not 1 < len(np.unique(codes)) <= len(codes) / 5:
+        return None
+    follows, decides = _explained(codes, groups), _explained(groups, codes)
+    if follows == 1:
+        return "gives the label away: it has one value per class"
+    # A finer label, such as the kind of attack, has one value for normal traffic and decides the class.
+    if decides == 1 and seen.words and any(np.ptp(codes[groups == group]) == 0 for group in np.unique(groups)):
+        return "gives the label away: each of its values belongs to one class"
+    if LABEL_NAME.fullmatch(plain(column)) and max(follows, decides) >= NEARLY:
+        return "a second label"
+    return None
+
+
+def _explained(target: Ints, given: Ints) -> float:
+    """The share of the errors in guessing `target` that knowing `given` removes (Goodman and Kruskal's lambda)."""
+    width = target.max() + 1
+    pairs, counts = np.unique(given * width + target, return_counts=True)
+    best = np.zeros(given.max() + 1, dtype=np.int64)
+    np.maximum.at(best, pairs // width, counts)
+    blind = np.bincount(target).max()
+    return float((best.sum() - blind) / (len(target) - blind))

@@ -1,0 +1,41 @@
+"""Matching names that people spell in different ways."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def plain(name: str) -> str:
+    """Only the ASCII letters and digits, in lower case."""
+    return re.sub(r"[^a-zA-Z0-9]", "", name).lower()
+
+
+def tidy(text: str) -> str:
+    """Without invisible characters, and with single spaces between words."""
+    return " ".join(re.sub("[\ufeff\u200b]", "", text).split())
+
+
+def column_names(header: Iterable[object]) -> list[str]:
+    """Tidy and distinct names. Blank and repeated ones are named as pandas names them."""
+    names: list[str] = []
+    seen: Counter[str] = Counter()
+    for position, cell in enumerate(header):
+        name = stem = tidy(str(cell)) or f"Unnamed: {position}"
+        while seen[name]:
+            name = f"{stem}.{seen[stem]}"
+            seen[stem] += bool(seen[name])
+        seen[name] += 1
+        names.append(name)
+    return names
+
+
+def match(wanted: str, names: Sequence[str]) -> str | None:
+    """The name that is `wanted`, or else the only one that differs just in case, spaces and punctuation."""
+    if tidy(wanted) in names:
+        return tidy(wanted)
+    close = [name for name in names if _loose(name) == _loose(wanted)]
+    return close[0] if len(close) == 1 else None
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
