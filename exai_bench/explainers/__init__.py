@@ -5,6 +5,8 @@ import numpy as np
 from exai_bench.arrays import Floats
 from exai_bench.explainers.control import Random
 from exai_bench.explainers.explainer import Attributions, Builder, Explainer, Task
+from exai_bench.explainers.fast import accelerate
+from exai_bench.explainers.fast.bins import shared_lime
 from exai_bench.explainers.kernel_shap import DefaultKernelShap, KernelShap
 from exai_bench.explainers.model_shap import DeepShap, TreeShap
 from exai_bench.explainers.tabular_lime import DefaultLime, Lime
@@ -31,11 +33,17 @@ DEFAULT_EXPLAINERS = ["shap", "lime"]
 
 def attribute(build: Builder, task: Task, X: Floats, *, stock: bool = False) -> Attributions:
     """Explain each row's predicted class; with `stock`, by the library's own calls only."""
-    explainer, classes = build(task), task.model.predict(X)
-    values = explainer(X, classes)
+    explainer = shared_lime(task) if build is Lime and not stock else build(task)
+    classes = task.model.predict(X)
+    values, fallback = (None, "") if stock else accelerate(explainer, X, classes)
+    accelerated = values is not None
+    if values is None:
+        values = explainer(X, classes)
     totals = explainer.totals(X, classes)
     gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
-    return Attributions(values, classes, explainer.algorithm, explainer.units, explainer.background_rows, gap)
+    return Attributions(
+        values, classes, explainer.algorithm, explainer.units, explainer.background_rows, gap, accelerated, fallback
+    )
 
 
 __all__ = ["DEFAULT_EXPLAINERS", "EXPLAINERS", "Attributions", "Builder", "Explainer", "Task", "attribute"]

@@ -1,0 +1,82 @@
+"""Reads the libraries' tree ensembles into `Trees`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.explainers.fast.form import UnknownModel
+from exai_bench.explainers.fast.trees import Nodes, Trees
+
+Tree = tuple[Any, Any, Any, Any]  # per node in preorder: feature, threshold, right child, values
+
+
+def forest(estimator: Any) -> Trees:
+    return Trees(_join([_from_sklearn(each, np.asarray) for each in estimator.estimators_]), _single, margins=False)
+
+
+def adaboost(estimator: Any) -> Trees:
+    """A tree's vote is its weight for its class, less an equal share of that for each other class."""
+    if getattr(estimator, "algorithm", None) == "SAMME.R":
+        raise UnknownModel
+    classes = len(estimator.classes_)
+    votes = np.where(np.eye(classes), 1, -1 / (classes - 1)) / (classes - 1) / estimator.estimator_weights_.sum()
+    trees = [
+        _from_sklearn(each, lambda shares: votes[shares.argmax(axis=1)], weight)
+        for each, weight in zip(estimator.estimators_, estimator.estimator_weights_, strict=False)  # it may stop early
+    ]
+    return Trees(_join(trees), _single, margins=True)
+
+
+def lightgbm(estimator: Any) -> Trees:
+    model = estimator.booster_.dump_model()
+    trees = [_from_lightgbm(each["tree_structure"]) for each in model["tree_info"]]
+    return Trees(_join(trees, model["num_tree_per_iteration"]), np.asarray, margins=True)
+
+
+def _single(X: Floats) -> Any:
+    return X.astype(np.float32)
+
+
+def _from_sklearn(estimator: Any, values: Callable[[Floats], Floats], weight: float = 1) -> Tree:
+    tree = estimator.tree_
+    left, right = tree.children_left.tolist(), tree.children_right.tolist()
+    order, waiting = [], [0]  # trees with a limit on their leaves are stored best first
+    while waiting:
+        order.append(node := waiting.pop())
+        if left[node] >= 0:
+            waiting += right[node], left[node]
+    right_places = np.argsort(order)[tree.children_right[order]]
+    return tree.feature[order], tree.threshold[order], right_places, weight * values(tree.value[order, 0])
+
+
+def _from_lightgbm(root: dict[str, Any]) -> Tree:
+    nodes: list[list[Any]] = []
+
+    def visit(node: dict[str, Any]) -> None:
+        nodes.append(entry := [node.get("split_feature", -1), node.get("threshold", 0), 0, [node.get("leaf_value", 0)]])
+        if "split_feature" in node:
+            if node["decision_type"] != "<=" or node["missing_type"] == "Zero":
+                raise UnknownModel
+            visit(node["left_child"])
+            entry[2] = len(nodes)
+            visit(node["right_child"])
+
+    visit(root)
+    feature, threshold, right, values = map(np.array, zip(*nodes, strict=True))
+    return feature, threshold, right, values
+
+
+def _join(trees: Sequence[Tree], outputs_in_turn: int = 1) -> Nodes:
+    feature, threshold, right, values = map(np.concatenate, zip(*trees, strict=True))
+    sizes = [len(tree[0]) for tree in trees]
+    starts = np.cumsum([0, *sizes])
+    return Nodes(
+        starts,
+        np.arange(len(trees)) % outputs_in_turn,
+        feature.astype(np.int64),
+        threshold.astype(np.float64),
+        right + np.repeat(starts[:-1], sizes),
+        np.ascontiguousarray(values.T, np.float64),
+    )
