@@ -1,6 +1,5 @@
 """Tables -> Dataset: plan the columns, sample the rows, split them and code them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,10 +9,12 @@ from exai_bench.arrays import Floats
 from exai_bench.data.coding import encode
 from exai_bench.data.collect import Collector
 from exai_bench.data.dataset import Dataset
+from exai_bench.data.files import File
 from exai_bench.data.frames import Origin
 from exai_bench.data.hashing import row_keys
 from exai_bench.data.names import match
-from exai_bench.data.plan import Kind, Plan, make_plan
+from exai_bench.data.notes import reading_notes
+from exai_bench.data.plan import Kind, make_plan
 from exai_bench.data.reader import open_table
 from exai_bench.data.source import Source, own_name
 from exai_bench.data.split import rows_needed, split
@@ -30,13 +31,19 @@ if TYPE_CHECKING:
 def open_tables(
     source: Source, frame: "DataFrame | None" = None, test_frame: "DataFrame | None" = None
 ) -> tuple[list[Table], list[Table]]:
-    """The training and the test tables, in an order that their content decides."""
+    """The training and the test tables."""
     train_files, test_files = source.files()
-    train = list(map(open_table, train_files)) if frame is None else [Frame(frame, "The DataFrame")]
-    test = list(map(open_table, test_files)) if test_frame is None else [Frame(test_frame, "The test DataFrame")]
+    train: list[Table] = [Frame(frame, "The DataFrame")] if frame is not None else _opened(train_files)
+    test: list[Table] = [Frame(test_frame, "The test DataFrame")] if test_frame is not None else _opened(test_files)
     if not train:
         raise InputError(f"The data set {source.name!r} has neither a path nor a DataFrame.")
-    return sorted(train, key=lambda table: table.columns), test
+    return train, test
+
+
+def _opened(files: Sequence[File]) -> list[Table]:
+    """In an order that doesn't depend on their names: the first gives the order of the columns."""
+    by_size = sorted(files, key=lambda file: file.path.stat().st_size)
+    return sorted(map(open_table, by_size), key=lambda table: table.columns)
 
 
 def build(source: Source, train: Sequence[Table], test: Sequence[Table], profile: Profile, seed: int) -> Dataset:
@@ -73,10 +80,11 @@ def build(source: Source, train: Sequence[Table], test: Sequence[Table], profile
         source=_digest(source, [*train, *test]),
         dropped_columns=plan.dropped,
         counts={what: count for what, count in sorted(counts.items()) if count},
-        notes=[*_notes(plan, counts, collector.complete), *parts.notes, *plan.notes],
+        notes=[*reading_notes(plan, counts, collector.complete, categories), *parts.notes, *plan.notes],
         identifiers=[features[column] for column in plan.identifiers],
         separate_test=bool(test),
         biased_rule=(features[biased], rule[1]) if rule and biased else None,
+        label=plan.label,
         labels={label: index[group] for label, group in sorted(collector.labels.spellings.items()) if group in index},
         origins=origins,
     )
@@ -95,16 +103,3 @@ def _origin(column: str, kind: Kind, table: Table, values: Floats, asked_as: str
 def _digest(source: Source, tables: Sequence[Table]) -> str:
     frames = [table.digest() for table in tables if isinstance(table, Frame)]
     return digest(source.digest(), frames) if frames else source.digest()
-
-
-def _notes(plan: Plan, counts: Counter[str], complete: bool) -> list[str]:
-    notes = []
-    if (layout := plan.layout) and counts["rows read"] < layout.sample_below:
-        notes.append(
-            f"A sample of {layout.title}: {counts['rows read']:,} rows, where the whole set has {layout.whole}."
-        )
-    if unlabelled := counts["rows without a label"]:
-        notes.append(f"Rows left out for having no label in {plan.label!r}: {unlabelled:,}.")
-    if not complete:
-        notes.append("The rows were sampled while reading, so duplicates are counted only among those sampled.")
-    return notes

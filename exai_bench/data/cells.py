@@ -36,7 +36,8 @@ def as_numbers(cells: pa.ChunkedArray, decimal: str | None, where: str) -> Float
                 "lines don't tell. Save the file with commas between cells and decimal points."
             )
         raise InputError(
-            f"{where}: {text[:60]!r} is not a number. Correct the cell, or leave the column out with drop."
+            f"{where}: {text[:60]!r} is not a number. Correct the cell, leave the column out with drop, or, in a "
+            "table of your own, name it in keep to read its values as categories."
         )
 
     return per_value(as_text(cells), read, np.float64)

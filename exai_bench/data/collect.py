@@ -1,5 +1,6 @@
 """Streaming a source's tables into samples of distinct rows."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from exai_bench.arrays import Floats
 from exai_bench.data.cells import as_numbers, as_text, per_value
 from exai_bench.data.frames import MISSING
-from exai_bench.data.hashing import row_keys
+from exai_bench.data.hashing import Keys, row_keys
 from exai_bench.data.labels import Labels
 from exai_bench.data.names import plain, tidy
 from exai_bench.data.plan import Kind, Plan
@@ -41,7 +42,7 @@ class Collector:
         self.counts["test rows also in training"] += int(shared.sum())
         return rows, held_out[~shared]
 
-    def _sample(self, tables: Sequence[Table], watched: np.ndarray) -> tuple[Rows, np.ndarray]:
+    def _sample(self, tables: Sequence[Table], watched: Keys) -> tuple[Rows, Keys]:
         """A sample, and those of the sorted `watched` keys that some row had."""
         pool, met = Pool(self.capacity), np.zeros(len(watched), dtype=bool)
         by_name = sorted(self.plan.kinds, key=lambda name: (plain(name), name))
@@ -67,7 +68,7 @@ class Collector:
                 return MISSING if not tidy(text) else text if self.verbatim else tidy(text)
             if (truth := tidy(text).capitalize()) in ("False", "True"):
                 return truth
-            if (value := number(text)) is None or value == value:
+            if (value := number(text)) is None or not math.isnan(value):
                 raise InputError(f"{where}: {text[:60]!r} is neither true nor false.")
             return MISSING
 

@@ -36,6 +36,7 @@ class Dataset:
     biased_rule: tuple[str, float] | None = None  # the paper's feature and threshold for its attack
     planted: dict[str, list[str]] = field(default_factory=dict)  # the features that make each class, if known
     noise: list[str] = field(default_factory=list)  # the features known to mean nothing
+    label: str = ""  # the label column
     labels: dict[str, int] = field(default_factory=dict)  # the class of each label as spelled in the file
     origins: dict[str, Origin] = field(default_factory=dict)  # each feature's name and type in its table
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from exai_bench.data.dialect import sniff
+from exai_bench.data.dialect import DELIMITERS, sniff
 from exai_bench.data.files import File
 from exai_bench.data.limits import MAX_LINE
 from exai_bench.data.names import column_names, plain, tidy
@@ -71,7 +71,7 @@ class Delimited(Table):
         def judge(row: csv.InvalidRow) -> str:
             if not tidy(row.text.replace(self.dialect.delimiter, "")):
                 counts["blank rows"] += 1
-            elif "\n" not in row.text and (row.actual_columns == 1 or row.text.startswith("#")):
+            elif "\n" not in row.text and (row.text.startswith("#") or not self._has_cells(row)):
                 counts["lines of text"] += 1
             elif self._is_header(row.text.split(self.dialect.delimiter)):
                 counts["repeated headers"] += 1
@@ -102,6 +102,10 @@ class Delimited(Table):
                 f"{self.file}, line {line:,}: {row.actual_columns} cells, where the header has {len(self.columns)}. "
                 f"Is the file cut short, or a quote missing? The line starts {row.text[:60]!r}."
             ) from error
+
+    def _has_cells(self, row: csv.InvalidRow) -> bool:
+        """Whether the line is a row under our delimiter, or under that of another file that was joined on."""
+        return row.actual_columns > 1 or any(row.text.count(each) >= len(self.columns) - 1 for each in DELIMITERS)
 
     def _without_headers(self, batch: pa.Table, counts: Counter[str]) -> pa.Table:
         """Files that were joined have headers in the middle."""

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -64,7 +63,7 @@ class Labels:
         if self.layout is None:
             if (value := number(label)) is not None and math.isfinite(value):
                 return value
-            return unicodedata.normalize("NFC", DASH.sub(" ", tidy(label))).casefold()
+            return DASH.sub(" ", tidy(label)).casefold()
         if family := self.layout.family(label):
             return family
         raise InputError(

@@ -6,29 +6,34 @@ import numpy as np
 
 from exai_bench.arrays import Ints
 from exai_bench.data.limits import MIN_CLASS_ROWS
-from exai_bench.data.names import plain
-from exai_bench.data.survey import Seen
+from exai_bench.data.names import loose
+from exai_bench.data.survey import Survey
 
 LABEL_NAME = re.compile(
     r"\w*labels?\w*|y|(is|binary|multi|sub)?(attack|class|category|target|alert|anomaly|malicious|malware|intrusion"
     r"|threat|benign|normal)(cat|category|class|type|name|family|id|code|flag)?|groundtruth|verdict|outcome"
+    r"|pred(icted|iction)?"
 )
+NORMAL = {"normal", "normalflow", "normaltraffic", "benign", "none", "legitimate", "0", "00", "false"}
 NEARLY = 0.9  # the share of guessing errors that a column named like a label must remove
 
 
-def leak(column: str, seen: Seen, groups: Ints) -> str | None:
+def leak(column: str, sample: Survey) -> str | None:
     """Why the column is a second label, if it is one."""
-    large = np.bincount(groups)[groups] >= MIN_CLASS_ROWS
-    codes, groups = seen.codes[large], groups[large]
-    if len(np.unique(groups)) < 2 or not 1 < len(np.unique(codes)) <= len(codes) / 5:
+    seen, sizes = sample.columns[column], np.bincount(sample.groups)
+    large = sizes[sample.groups] >= MIN_CLASS_ROWS
+    codes, groups = seen.codes[large], sample.groups[large]
+    if len(present := np.unique(groups)) < 2 or not 1 < len(np.unique(codes)) <= len(codes) / 5:
         return None
     follows, decides = _explained(codes, groups), _explained(groups, codes)
-    if follows == 1:
+    normal = groups == max(present, key=lambda group: (loose(sample.classes[group]) in NORMAL, sizes[group]))
+    # Coarser and finer labels alike have one value for normal traffic, which no attack has.
+    marks_normal = np.array_equal(codes == codes[normal][0], normal)
+    if marks_normal and follows == 1:
         return "gives the label away: it has one value per class"
-    # A finer label, such as the kind of attack, has one value for normal traffic and decides the class.
-    if decides == 1 and seen.words and any(np.ptp(codes[groups == group]) == 0 for group in np.unique(groups)):
+    if marks_normal and decides == 1 and seen.words:
         return "gives the label away: each of its values belongs to one class"
-    if LABEL_NAME.fullmatch(plain(column)) and max(follows, decides) >= NEARLY:
+    if LABEL_NAME.fullmatch(loose(column)) and max(follows, decides) >= NEARLY:
         return "a second label"
     return None
 

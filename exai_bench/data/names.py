@@ -1,18 +1,24 @@
 """Matching names that people spell in different ways."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 
 def plain(name: str) -> str:
-    """Only the ASCII letters and digits, in lower case."""
+    """Only the ASCII letters and digits, in lower case: what is left of a name after any wrong decoding."""
     return re.sub(r"[^a-zA-Z0-9]", "", name).lower()
 
 
+def loose(name: str) -> str:
+    """Only the letters and digits, of any script, without case."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
 def tidy(text: str) -> str:
-    """Without invisible characters, and with single spaces between words."""
-    return " ".join(re.sub("[\ufeff\u200b]", "", text).split())
+    """Without invisible characters, with composed accents, and with single spaces between words."""
+    return " ".join(unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text)).split())
 
 
 def column_names(header: Iterable[object]) -> list[str]:
@@ -33,9 +39,5 @@ def match(wanted: str, names: Sequence[str]) -> str | None:
     """The name that is `wanted`, or else the only one that differs just in case, spaces and punctuation."""
     if tidy(wanted) in names:
         return tidy(wanted)
-    close = [name for name in names if _loose(name) == _loose(wanted)]
+    close = [name for name in names if loose(name) == loose(wanted)]
     return close[0] if len(close) == 1 else None
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()

@@ -48,7 +48,7 @@ def make_plan(source: Source, train: Sequence[Table], test: Sequence[Table]) -> 
             continue
         if name in drop:
             plan.dropped[name] = "dropped on request"
-        elif name not in asked and (reason := identifiers.by_name(name) or (layout and layout.reason_against(name))):
+        elif name not in asked and (reason := identifiers.by_name(name) or _known_reason(name, train[0])):
             plan.dropped[name] = reason
         elif source.columns is not None and name not in exact:
             plan.dropped[name] = "not among the model's columns"
@@ -81,6 +81,12 @@ def _label(source: Source, table: Table) -> tuple[str, Layout | None]:
     raise InputError(f"{table.name} is not in {what}, so name its label column: one of {', '.join(table.columns)}.")
 
 
+def _known_reason(name: str, table: Table) -> str | None:
+    """What a known set says against a column holds also when its files are read with a label of one's own."""
+    reasons = ((layout.reason_against(name), layout) for layout in KNOWN.values())
+    return next((reason for reason, layout in reasons if reason and layout.fits(table.columns)), None)
+
+
 def _all_columns(tables: Sequence[Table]) -> list[str]:
     names = list(tables[0].columns)
     for table in tables[1:]:
@@ -109,7 +115,7 @@ def _judge(plan: Plan, name: str, sample: Survey, asked: bool, table: Table) -> 
     """Add a surveyed column to the plan, as a feature or with the reason against it."""
     seen = sample.columns[name]
     identifier = identifiers.by_name(name) or identifiers.by_values(name, seen, sample.rows_read)
-    giveaway = (plan.layout and plan.layout.reason_against(name)) or leak(name, seen, sample.groups)
+    giveaway = _known_reason(name, table) or leak(name, sample)
     if not asked and (reason := identifier or giveaway or _useless(name, sample)):
         plan.dropped[name] = reason
         return
@@ -117,7 +123,7 @@ def _judge(plan: Plan, name: str, sample: Survey, asked: bool, table: Table) -> 
         plan.identifiers.append(name)
     elif giveaway:
         plan.notes.append(f"The column {name!r} is a feature on request ({giveaway}).")
-    plan.kinds[name] = "text" if str(table.dtypes.get(name)) == "category" else _kind(seen, asked)
+    plan.kinds[name] = _kind(seen, asked, str(table.dtypes.get(name)))
 
 
 def _useless(name: str, sample: Survey) -> str | None:
@@ -131,8 +137,10 @@ def _useless(name: str, sample: Survey) -> str | None:
     return None
 
 
-def _kind(seen: Seen, asked: bool) -> Kind:
+def _kind(seen: Seen, asked: bool, dtype: str) -> Kind:
     """Quantities with stray words count as numbers, so that reading them stops at the word, unless asked for."""
+    if dtype == "category" or (asked and dtype.startswith(("object", "str"))):
+        return "text"
     if seen.boolean:
         return "bool"
     return "text" if seen.words and (asked or not (seen.mostly_numbers or seen.measures)) else "number"

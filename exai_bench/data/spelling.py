@@ -9,6 +9,7 @@ from exai_bench.data.names import tidy
 MISSING = {"", "-", "--", "–", "—", "?", "na", "n/a", "nan", "null", "none", "<na>", "\\n"}
 SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)")
+NEGATIVE = re.compile(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$")  # as in accounts
 SPELLINGS = {  # by decimal mark
     mark: re.compile(
         rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?", re.ASCII
@@ -22,6 +23,7 @@ def readings(text: str) -> dict[str, float]:
     text = tidy(text).lower().replace("−", "-")
     if text in MISSING or text in SPREADSHEET_ERRORS:
         return dict.fromkeys(SPELLINGS, math.nan)
+    text = NEGATIVE.sub(r"-\1\2", text)
     if INFINITE.fullmatch(text):
         return dict.fromkeys(SPELLINGS, -math.inf if text[0] == "-" else math.inf)
     return {

@@ -42,12 +42,13 @@ class Seen:
     @property
     def mostly_numbers(self) -> bool:
         """Whether the words are strays in a column of quantities."""
-        return self.word_cells <= 0.1 * self.filled and self.distinct - len(self.words) > 5 * len(self.words)
+        share, numbers = self.word_cells / max(1, self.filled), self.distinct - len(self.words)
+        return share <= 0.01 or numbers > (5 if share <= 0.1 else 50) * len(self.words)
 
     @property
     def measures(self) -> bool:
         """Whether the words are numbers with units, such as 12 ms."""
-        return all(MEASURE.fullmatch(word.strip()) for word in self.words)
+        return len(self.words) > 10 and all(MEASURE.fullmatch(word.strip()) for word in self.words)
 
     @property
     def boolean(self) -> bool:
@@ -59,6 +60,7 @@ class Seen:
 class Survey:
     columns: dict[str, Seen]
     groups: Ints
+    classes: dict[int, str]  # by group
     rows_read: int
 
 
@@ -70,7 +72,8 @@ def survey(tables: Sequence[Table], columns: Sequence[str], labels: Labels) -> S
         position += len(batch)
         pool.add(pa.table([_comparable(column) for column in batch.columns], names=columns), keys, groups)
     rows = pool.rows()
-    return Survey({name: _seen(rows.cells[name], tables[0].decimal) for name in columns}, rows.groups, position)
+    seen = {name: _seen(rows.cells[name], tables[0].decimal) for name in columns}
+    return Survey(seen, rows.groups, labels.classes(), position)
 
 
 def _comparable(cells: pa.ChunkedArray) -> pa.Array:

@@ -4,8 +4,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,9 +15,6 @@ from exai_bench.data.files import File
 from exai_bench.data.hashing import row_keys
 from exai_bench.data.table import Table
 from exai_bench.errors import InputError
-
-if TYPE_CHECKING:
-    from pandas import DataFrame, Series
 
 
 class Parquet(Table):
@@ -46,13 +43,13 @@ class Parquet(Table):
 
 
 class Frame(Table):
-    def __init__(self, frame: "DataFrame", name: str) -> None:
-        if not hasattr(frame, "iloc") or frame.ndim != 2:
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        if not isinstance(frame, pd.DataFrame):
             raise InputError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}.")
         if frame.empty:
             raise InputError(f"{name} is empty.")
         self.frame = frame
-        super().__init__(name, list(frame.columns), list(frame.dtypes))
+        super().__init__(name, list(frame.columns), [_dtype(column) for _, column in frame.items()])
 
     def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
         for start in range(0, len(self.frame), self.batch_rows):
@@ -70,8 +67,20 @@ def _hashable(cells: pa.ChunkedArray) -> Floats | pa.ChunkedArray:
     return cells if cells.type == pa.string() else as_numbers(cells, ".", "")
 
 
-def _array(column: "Series") -> pa.Array:
+def _dtype(column: pd.Series) -> object:
+    """The column's type, or for one of Python objects, the type of what it holds."""
+    if column.dtype != object:
+        return column.dtype
+    held = {
+        "boolean": "bool",
+        "integer": "int64",
+        **dict.fromkeys(["floating", "mixed-integer-float", "decimal"], "float64"),
+    }
+    return held.get(pd.api.types.infer_dtype(column), "object")
+
+
+def _array(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "biuf":
-        return pa.array(column.to_numpy() if hasattr(column, "sparse") else column, from_pandas=True)
+        return pa.array(column.to_numpy() if isinstance(column.dtype, pd.SparseDtype) else column, from_pandas=True)
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
     return pa.array([None if missing else str(cell) for cell, missing in cells], pa.string())

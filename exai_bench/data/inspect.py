@@ -1,0 +1,55 @@
+"""What would be used of a source, and why."""
+
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+from exai_bench.data import load
+from exai_bench.data.dataset import Dataset
+from exai_bench.data.source import Source
+from exai_bench.profile import Profile
+
+
+def describe(source: Source, profile: Profile, seed: int = 0) -> str:
+    data = load(source, profile, seed)
+    train, test = source.files()
+    split = "from a separate test set" if data.separate_test else "split off at random"
+    sections = {
+        "Files": [*map(str, train), *(f"{file} (test)" for file in test)],
+        f"Classes, from the column {data.label!r}" if data.label else "Classes": _classes(data),
+        "Features": _aligned((name, _feature(data, name)) for name in data.features),
+        "Columns left out (name one in keep to use it)": _aligned(data.dropped_columns.items()),
+        "Counts": _aligned((what, f"{count:,}") for what, count in data.counts.items()),
+        "Notes": data.notes,
+    }
+    headline = (
+        f"{data.name}: {len(data.features)} features, {len(data.classes)} classes. The {profile.name} profile uses "
+        f"{len(data.y_train):,} training rows and {len(data.y_test):,} test rows, {split}."
+    )
+    blocks = (f"{title}\n" + textwrap.indent("\n".join(lines), "  ") for title, lines in sections.items() if lines)
+    return "\n\n".join([headline, *blocks])
+
+
+def _classes(data: Dataset) -> list[str]:
+    rows = []
+    for index, name in enumerate(data.classes):
+        sizes = f"{(data.y_train == index).sum():>7,} training {(data.y_test == index).sum():>7,} test"
+        labels = [repr(label) for label, found in data.labels.items() if found == index]
+        rows.append((name, sizes if labels == [repr(name)] else f"{sizes}  from {', '.join(labels)}"))
+    return _aligned(rows)
+
+
+def _feature(data: Dataset, name: str) -> str:
+    flag = " (an identifier, used on request)" if name in data.identifiers else ""
+    if kinds := data.categories.get(name):
+        return f"category, {len(kinds):,} values: {', '.join(kinds[:5])}{', ...' * (len(kinds) > 5)}{flag}"
+    values = data.X_train[:, data.features.index(name)]
+    span = f"from {values.min():g} to {values.max():g}" if np.ptp(values) else f"always {values[0]:g}"
+    return f"number, {span}{flag}"
+
+
+def _aligned(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    rows = list(pairs)
+    width = max((len(name) for name, _ in rows), default=0)
+    return [f"{name:<{width}}  {text}" for name, text in rows]
