@@ -24,15 +24,11 @@ class TreeShap(Explainer):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "LightGBM binary classifier")  # a notice about the shape
             values = self.library.shap_values(self.inside.inputs(X), check_additivity=False)  # `totals` serves that
-        return self._of_class(values.reshape(*X.shape, -1), classes)
+        return of_class(self.inside.by_class(values.reshape(*X.shape, -1)), classes)
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
-        return self._of_class(self.inside.outputs(X).reshape(len(X), -1) - self.library.expected_value, classes)
-
-    def _of_class(self, outputs: Floats, classes: Ints) -> Floats:
-        if outputs.shape[-1] == 1:  # one margin, for the second of two classes
-            outputs = np.concatenate([-outputs, outputs], axis=-1)
-        return of_class(outputs, self.inside.output_of[classes])
+        expected = self.inside.by_class(np.atleast_1d(self.library.expected_value))
+        return of_class(self.inside.class_outputs(X) - expected, classes)
 
 
 class DeepShap(Explainer):
@@ -56,5 +52,5 @@ class DeepShap(Explainer):
         return values
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
-        gain = self.inside.outputs(X) - self.inside.outputs(self.background).mean(axis=0)
-        return of_class(gain, self.inside.output_of[classes])
+        outputs = self.inside.class_outputs
+        return of_class(outputs(X) - outputs(self.background).mean(axis=0), classes)

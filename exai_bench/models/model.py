@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from exai_bench.arrays import Floats, Ints
 
 Units = Literal["probability", "margin"]
@@ -21,6 +23,15 @@ class Inside:
     outputs: Callable[[Floats], Floats]  # rows -> the estimator's outputs in `units`; one column if it has one margin
     output_of: Ints  # per class, its column among the outputs
     feature_of: Ints  # per input column, the feature that it stands for
+
+    def by_class(self, outputs: Floats) -> Floats:
+        """Turn the last axis from the estimator's outputs into the data set's classes."""
+        if outputs.shape[-1] == 1:  # one margin, for the second of two classes
+            outputs = np.concatenate([-outputs, outputs], axis=-1)
+        return outputs[..., self.output_of]
+
+    def class_outputs(self, X: Floats) -> Floats:
+        return self.by_class(self.outputs(X).reshape(len(X), -1))
 
 
 class Model(ABC):

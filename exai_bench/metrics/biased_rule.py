@@ -1,0 +1,93 @@
+"""The paper's own robustness experiment: a scaffold hides a rule on one feature. Higher is better."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.errors import NotApplicable
+from exai_bench.metrics.ranking import in_top
+from exai_bench.metrics.robustness import Example
+from exai_bench.metrics.scaffolding import Attack
+from exai_bench.metrics.score import Score, mean_interval, standard_error
+from exai_bench.metrics.subject import Subject
+from exai_bench.models.attack import BiasedRule
+from exai_bench.progress import progress
+
+SWEEP_ROWS = 20
+DETECTORS = [  # the paper's grid, from weak to strong
+    {"n_estimators": trees, "max_depth": depth, "min_samples_split": split}
+    for depth, trees, split in product((1, 2, 4, 8, None), (1, 2, 4, 8, 16, 32, 64), (64, 32, 16, 8, 4, 2))
+]
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The share of rows that have each kind of feature at ranks 1, 2 and 3."""
+
+    biased: list[float]
+    decoy: list[float]
+    other: list[float]
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    detector_f1: float
+    biased_first: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bias(Score):
+    """The score is the share of rows that rank the biased feature first under attack."""
+
+    feature: str
+    threshold: float
+    unattacked: Ranks
+    attacked: Ranks
+    agreement: float
+    detector_f1: float
+    sweep: list[SweepPoint]
+    example: Example
+
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "biased feature first without the attack": self.unattacked.biased[0]}
+
+
+def ranks(values: Floats, biased: int) -> Ranks:
+    within = np.array([in_top(values, k).mean(axis=0) for k in (1, 2, 3)])
+    at = np.diff(within, axis=0, prepend=0)
+    return Ranks(at[:, biased].tolist(), at[:, -1].tolist(), (1 - at[:, biased] - at[:, -1]).tolist())
+
+
+def measure(subject: Subject) -> Bias:
+    rule = BiasedRule.of(subject.data)
+    if rule is None:
+        raise NotApplicable("no numeric feature can be split at its median")
+    attack = Attack(subject)
+
+    def sweep_point(size: dict[str, Any]) -> SweepPoint:
+        detector = attack.train_detector(**size)
+        return SweepPoint(detector.f1, ranks(attack.attacked(rule, detector, SWEEP_ROWS), rule.column).biased[0])
+
+    attacked, unattacked = attack.attacked(rule, attack.detector), attack.unattacked(rule)
+    first = in_top(attacked, 1)[:, rule.column]
+    chosen = np.linspace(0, len(DETECTORS) - 1, subject.profile.sweep_detectors).round().astype(int).tolist()
+    return Bias(
+        score=float(first.mean()),
+        interval=mean_interval(first),
+        spread=standard_error(first),
+        feature=subject.data.features[rule.column],
+        threshold=rule.threshold,
+        unattacked=ranks(unattacked, rule.column),
+        attacked=ranks(attacked, rule.column),
+        agreement=attack.agreement(rule),
+        detector_f1=attack.detector.f1,
+        sweep=[
+            subject.per_explainer(("sweep", index), partial(sweep_point, DETECTORS[index]))
+            for index in progress(chosen, "detectors")
+        ],
+        example=Example(unattacked[0].tolist(), attacked[0].tolist()),
+    )

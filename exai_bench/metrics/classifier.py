@@ -1,0 +1,50 @@
+"""How well a model classifies the test rows. Explanations of a model that learned nothing say nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exai_bench.arrays import Ints
+from exai_bench.metrics.score import Score, bootstrap
+from exai_bench.metrics.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier(Score):
+    """The score is the balanced accuracy; the control is that of a guess."""
+
+    accuracy: float
+    precision: float  # this and the next two are means over the classes that the test rows have
+    recall: float
+    f1: float
+    mcc: float
+    confusion: list[list[int]]  # true class × predicted class
+
+
+def classifier(truth: Ints, predicted: Ints, classes: int) -> Classifier:
+    from sklearn import metrics
+
+    def balanced_accuracy(rows: Ints) -> float:
+        sizes, right = np.bincount(truth[rows]), np.bincount(truth[rows], weights=truth[rows] == predicted[rows])
+        return float(np.mean(right[sizes > 0] / sizes[sizes > 0]))
+
+    present = np.unique(truth)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, predicted, labels=present, average="macro", zero_division=0
+    )
+    return Classifier(
+        score=balanced_accuracy(np.arange(len(truth))),
+        interval=bootstrap(balanced_accuracy, len(truth)),
+        control=1 / len(present),
+        accuracy=float(np.mean(truth == predicted)),
+        precision=float(precision),
+        recall=float(recall),
+        f1=float(f1),
+        mcc=float(metrics.matthews_corrcoef(truth, predicted)),
+        confusion=metrics.confusion_matrix(truth, predicted, labels=range(classes)).tolist(),
+    )
+
+
+def measure(subject: Subject) -> Classifier:
+    data = subject.data
+    return classifier(data.y_test, subject.model.predict(data.X_test), len(data.classes))

@@ -1,0 +1,126 @@
+"""Descriptive accuracy: does accuracy fall when the top features go? Lower is better.
+
+Retrained is the variant of Arreche et al. (IEEE Access, 2024); masked is that of Warnecke et al. (arXiv:1906.02108).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.errors import NotApplicable
+from exai_bench.metrics.ranking import importance, ranked
+from exai_bench.metrics.score import Interval, Score, area, mean_interval, standard_error
+from exai_bench.metrics.subject import Subject
+from exai_bench.progress import progress
+from exai_bench.seeds import generator
+
+REMOVED = (0, 2, 5, 10, 20, 40, 70)
+MASKED_ROWS = 1_000
+RANDOM_RANKINGS = 59  # one more random ranking falls below the third lowest of these once in twenty
+
+
+@dataclass(frozen=True)
+class Curve:
+    accuracy: list[float]  # per number of features removed
+    area: float
+    interval: Interval
+    control_accuracy: list[float]
+    control_area: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescriptiveAccuracy(Score):
+    basis: Literal["retrained", "masked"]  # the curve that is scored: masked if the model can't be trained again
+    removed: list[int]
+    retrained: Curve | None
+    masked: Curve
+    per_row: Curve  # masked, each explained row by its own ranking
+    random_areas: list[float]  # masked
+    random_limit: float  # their 5th percentile
+
+    @property
+    def scored(self) -> Curve:
+        return self.retrained or self.masked
+
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "masked area": self.masked.area}
+
+
+def curve(removed: list[int], right: Bools, control: Floats) -> Curve:
+    """`right` says, per number removed and row, whether the model was right; `control` is a curve."""
+    per_row = area(removed, right)
+    accuracy, control_area = right.mean(axis=1).tolist(), float(area(removed, control))
+    return Curve(accuracy, float(per_row.mean()), mean_interval(per_row), control.tolist(), control_area)
+
+
+def right_when_masked(
+    predict: Callable[[Floats], Ints], X: Floats, y: Ints, donors: Floats, removed: list[int], ranking: Ints
+) -> Bools:
+    """Fill each row's top features from its donor row. `ranking` is one for all rows, or one per row."""
+    place = np.argsort(ranking, axis=-1)
+    masked = np.concatenate([np.where(place < k, donors, X) for k in removed])
+    return predict(masked).reshape(len(removed), -1) == y
+
+
+def right_when_retrained(subject: Subject, removed: list[int], ranking: Ints) -> Bools:
+    def right(kept: list[int]) -> Bools:
+        data = subject.data.select(kept)
+        return subject.train(data).predict(data.X_test) == data.y_test
+
+    column_sets = [sorted(ranking[k:].tolist()) for k in removed]
+    return np.array(
+        [subject.per_model(("kept", *kept), partial(right, kept)) for kept in progress(column_sets, "fits")]
+    )
+
+
+def measure(subject: Subject) -> DescriptiveAccuracy:
+    data, found, features = subject.data, subject.explanations(), len(subject.data.features)
+    removed = [k for k in REMOVED if k < features]
+    if len(removed) < 2:
+        raise NotApplicable(f"{features} features are too few to remove any")
+
+    rng, predict = generator(subject.seed, "descriptive accuracy"), subject.quickened(subject.model).predict
+
+    def masking(rows: Ints) -> Callable[[Ints], Bools]:
+        donors = data.X_train[rng.integers(len(data.X_train), size=len(rows))]
+        return partial(right_when_masked, predict, data.X_test[rows], data.y_test[rows], donors, removed)
+
+    mask_sample, mask_explained = masking(rng.permutation(len(data.y_test))[:MASKED_ROWS]), masking(found.rows)
+    random_rankings = [rng.permutation(features) for _ in range(RANDOM_RANKINGS)]
+    random_curves = subject.per_model(
+        "masked at random",
+        lambda: np.array([mask_sample(each).mean(axis=1) for each in progress(random_rankings, "random rankings")]),
+    )
+    random_areas = area(removed, random_curves.T)
+    ranking = ranked(found.importance, rng)
+    masked = curve(removed, mask_sample(ranking), random_curves.mean(axis=0))
+    per_row = curve(
+        removed,
+        mask_explained(ranked(np.abs(found.values), rng)),
+        mask_explained(ranked(np.abs(subject.control().values), rng)).mean(axis=1),
+    )
+    run_areas = [area(removed, mask_sample(ranked(importance(run), rng))).mean() for run in found.per_run(found.values)]
+    try:
+        control = right_when_retrained(subject, removed, random_rankings[0]).mean(axis=1)
+        retrained = curve(removed, right_when_retrained(subject, removed, ranking), control)
+    except NotApplicable:
+        retrained = None
+
+    scored = retrained or masked
+    return DescriptiveAccuracy(
+        score=scored.area,
+        interval=scored.interval,
+        control=scored.control_area,
+        spread=standard_error(run_areas),
+        basis="retrained" if retrained else "masked",
+        removed=removed,
+        retrained=retrained,
+        masked=masked,
+        per_row=per_row,
+        random_areas=random_areas.tolist(),
+        random_limit=float(np.percentile(random_areas, 5, method="lower")),
+    )

@@ -1,0 +1,142 @@
+"""Efficiency: the time from building the explainer to the finished ranking. Lower is better.
+
+From Arreche et al. (IEEE Access, 2024). It times the installed library as a user calls it, never an accelerated path.
+"""
+
+import threading
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+import psutil
+
+from exai_bench.arrays import Floats
+from exai_bench.data.sampling import balanced
+from exai_bench.metrics.ranking import degenerate, importance
+from exai_bench.metrics.score import Score
+from exai_bench.metrics.subject import Subject
+from exai_bench.models.model import Watched
+from exai_bench.seeds import generator
+
+ROUNDS = 3  # per row count, if the budget has room
+Timer = Callable[[Callable[[], None], int, int], list[float]]  # a call, its row count, rounds -> seconds per round
+
+
+@dataclass(frozen=True)
+class Timing:
+    rows: int
+    seconds: float  # the median round, set-up included
+    setup_seconds: float
+    seconds_per_row: list[float]  # per round, set-up apart
+    rows_sent: float  # to the model, per explained row
+
+
+@dataclass(frozen=True, kw_only=True)
+class Efficiency(Score):
+    """The score is seconds per row at the largest count timed; the interval is the range of its rounds."""
+
+    timings: list[Timing]
+    not_timed: list[int]  # the counts that would have overrun the budget
+    setup_seconds: float
+    peak_bytes: int
+    probe_budget: int | None
+    degenerate: float
+
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "rows sent": self.timings[0].rows_sent}
+
+
+def stopwatch(call: Callable[[], None], rows: int, rounds: int) -> list[float]:
+    """The timer outside pytest."""
+    seconds = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+class Job:
+    """The timed call on some rows, with what it noted while it ran."""
+
+    def __init__(self, subject: Subject, X: Floats) -> None:
+        self.subject, self.X, self.classes = subject, X, subject.model.predict(X)
+        self.sent: list[int] = []
+        self.setups: list[float] = []
+        self.task = replace(subject.task(), model=Watched(subject.model, lambda rows: self.sent.append(len(rows))))
+
+    def __call__(self) -> None:
+        start = time.perf_counter()
+        self.explainer = self.subject.build(self.task)
+        self.setups.append(time.perf_counter() - start)
+        self.sent.clear()
+        self.values = self.explainer(self.X, self.classes)
+        np.argsort(importance(self.values))
+
+    def timed(self, timer: Timer, rounds: int) -> Timing:
+        rows = len(self.X)
+        seconds = timer(self, rows, rounds)
+        per_row = [(total - setup) / rows for total, setup in zip(seconds, self.setups, strict=True)]
+        return Timing(rows, median(seconds), median(self.setups), per_row, sum(self.sent) / rows)
+
+
+@contextmanager
+def memory_growth() -> Iterator[list[int]]:
+    """Samples of how far this process has grown, which sees what native code allocates."""
+    process, done, samples = psutil.Process(), threading.Event(), [0]
+    before = process.memory_info().rss
+
+    def sample() -> None:
+        while not done.wait(0.05):
+            samples.append(process.memory_info().rss - before)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+
+
+def traced_peak(call: Callable[[], None]) -> int:
+    """The most that Python and NumPy held during a call, which also sees memory that the process already had."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def measure(subject: Subject, timer: Timer = stopwatch) -> Efficiency:
+    data, counts, left = subject.data, subject.profile.timed_counts, subject.profile.timing_budget
+    X = data.X_test[np.resize(balanced(data.y_test, max(counts), generator(subject.seed, "timing")), max(counts))]
+    subject.build(subject.task())  # imports the library
+    warm_up = Job(subject, X[:1])
+    start = time.perf_counter()
+    peak = traced_peak(warm_up)
+    setup, per_row = 0.0, time.perf_counter() - start
+
+    timings: list[Timing] = []
+    with memory_growth() as growth:
+        for count in counts:
+            foreseen = setup + per_row * count
+            if timings and foreseen > left:
+                break
+            job, rounds = Job(subject, X[:count]), ROUNDS if foreseen * ROUNDS <= left / 2 else 1
+            timings.append(last := job.timed(timer, rounds))
+            setup, per_row, left = last.setup_seconds, median(last.seconds_per_row), left - last.seconds * rounds
+    return Efficiency(
+        score=per_row,
+        interval=(min(last.seconds_per_row), max(last.seconds_per_row)),
+        spread=float(np.ptp(last.seconds_per_row)) / ROUNDS,
+        timings=timings,
+        not_timed=counts[len(timings) :],
+        setup_seconds=setup,
+        peak_bytes=max(peak, *growth),
+        probe_budget=job.explainer.probe_budget,
+        degenerate=float(degenerate(job.values, job.classes).mean()),
+    )

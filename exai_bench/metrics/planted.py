@@ -1,0 +1,45 @@
+"""Ground truth: on generated data, are the planted features found, and is the noise ignored? Higher is better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats
+from exai_bench.errors import NotApplicable
+from exai_bench.metrics.ranking import importance, in_top
+from exai_bench.metrics.score import Score, bootstrap, standard_error
+from exai_bench.metrics.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planted(Score):
+    """The score is the share of planted features that outrank enough noise to be among the top."""
+
+    missed: list[str]
+    noise_ratio: float  # the mean importance of a noise feature, over that of a planted one
+
+
+def recovered(values: Floats, planted: Bools, noise: Bools) -> Bools:
+    """Per planted feature: is it in a top that has room for every feature that is not noise?"""
+    return in_top(importance(values), int((~noise).sum()))[planted]
+
+
+def measure(subject: Subject) -> Planted:
+    data = subject.data
+    if not data.planted:
+        raise NotApplicable("the features that make each class are not known")
+    planted = np.isin(data.features, [name for names in data.planted.values() for name in names])
+    noise, found = np.isin(data.features, data.noise), subject.explanations()
+
+    def share(values: Floats) -> float:
+        return float(recovered(values, planted, noise).mean())
+
+    signal = found.importance[planted].mean()
+    return Planted(
+        score=share(found.values),
+        interval=bootstrap(lambda rows: share(found.values[rows]), len(found.values)),
+        control=share(subject.control().values),
+        spread=standard_error([share(run) for run in found.per_run(found.values)]),
+        missed=np.array(data.features)[planted][~recovered(found.values, planted, noise)].tolist(),
+        noise_ratio=float(found.importance[noise].mean() / signal) if signal else 1.0,
+    )

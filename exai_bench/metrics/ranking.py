@@ -1,0 +1,48 @@
+"""From attributions to importances and rankings."""
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats, Ints
+
+
+def importance(values: Floats) -> Floats:
+    """The global importance: each feature's mean absolute attribution."""
+    return np.abs(values).mean(axis=0)
+
+
+def relative(values: Floats) -> Floats:
+    """As shares of the largest along the last axis, rounded so that rounding errors can't order equals."""
+    largest = np.abs(values).max(axis=-1, keepdims=True)
+    return (values / np.where(largest > 0, largest, 1)).round(9)
+
+
+def ranked(values: Floats, rng: np.random.Generator) -> Ints:
+    """Feature numbers along the last axis, largest value first, ties in random order."""
+    return np.lexsort((rng.random(values.shape), -relative(values)))
+
+
+def in_top(values: Floats, k: int) -> Bools:
+    """Which features are among the k largest in size. Zeros are not, nor is a tie that crosses the k-th place."""
+    sizes = np.abs(relative(values))
+    if k >= sizes.shape[-1]:
+        return sizes > 0
+    return sizes > np.sort(sizes, axis=-1)[..., [-k - 1]]
+
+
+def top_count(features: int) -> int:
+    """How many features count as the top."""
+    return max(1, min(20 if features >= 60 else 10 if features >= 30 else 5, features // 2))
+
+
+def degenerate(values: Floats, classes: Ints) -> Bools:
+    """Per row: is it all zero, not finite, or the same as a row of another predicted class?"""
+    finite = np.isfinite(values).all(axis=1)
+    _, vector = np.unique(np.where(finite[:, None], values, 0) + 0.0, axis=0, return_inverse=True)
+    vector = vector.ravel()
+    classes_per_vector = np.bincount(np.unique(np.column_stack([vector, classes]), axis=0)[:, 0])
+    return ~finite | ~values.any(axis=1) | (classes_per_vector[vector] > 1)
+
+
+def sound(values: Floats, classes: Ints) -> Floats:
+    """The values with degenerate rows set to zero, which earns nothing in any metric."""
+    return np.where(degenerate(values, classes)[:, None], 0.0, values)

@@ -1,0 +1,57 @@
+"""Robustness: does a row's top feature survive a scaffold that hides the model? Higher is better.
+
+From Arreche et al. (IEEE Access, 2024), with the cell's own model as the hidden one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats
+from exai_bench.explainers.explainer import of_class
+from exai_bench.metrics.ranking import in_top, relative
+from exai_bench.metrics.scaffolding import Attack
+from exai_bench.metrics.score import Score, mean_interval, standard_error
+from exai_bench.metrics.subject import Subject
+from exai_bench.models.attack import Hidden
+
+
+@dataclass(frozen=True)
+class Example:
+    """One row's attributions; the decoy's comes last."""
+
+    unattacked: list[float]
+    attacked: list[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robustness(Score):
+    agreement: float  # of the scaffold with the hidden model, on test rows
+    detector_f1: float
+    decoy_first_unattacked: float
+    decoy_first_attacked: float
+    degenerate: float  # without the attack
+    example: Example
+
+
+def survives(unattacked: Floats, attacked: Floats) -> Bools:
+    """Per row: is its top feature without the attack among its top three under it?"""
+    top = np.abs(relative(unattacked)).argmax(axis=1)
+    return (of_class(in_top(attacked, 3).astype(float), top) > 0) & unattacked.any(axis=1)
+
+
+def measure(subject: Subject) -> Robustness:
+    attack, hidden = Attack(subject), Hidden(subject.model)
+    attacked, unattacked = attack.attacked(hidden, attack.detector), attack.unattacked(hidden)
+    kept = survives(unattacked, attacked)
+    return Robustness(
+        score=float(kept.mean()),
+        interval=mean_interval(kept),
+        spread=standard_error(kept),  # there is one run, so its rows stand in
+        agreement=attack.agreement(hidden),
+        detector_f1=attack.detector.f1,
+        decoy_first_unattacked=float(in_top(unattacked, 1)[:, -1].mean()),
+        decoy_first_attacked=float(in_top(attacked, 1)[:, -1].mean()),
+        degenerate=float(1 - unattacked.any(axis=1).mean()),
+        example=Example(unattacked[0].tolist(), attacked[0].tolist()),
+    )

@@ -1,0 +1,43 @@
+"""Ground truth: do explanations change when the model is trained on shuffled labels? Lower is better.
+
+An explainer that gives the same answer either way describes the rows, not the model.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from exai_bench.data.sampling import balanced
+from exai_bench.metrics.ranking import sound
+from exai_bench.metrics.score import Score, cosine, mean_interval, standard_error
+from exai_bench.metrics.subject import Subject
+from exai_bench.seeds import generator
+
+ROWS = 10
+MOST_TRAINING_ROWS = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShuffledLabels(Score):
+    """The score is the mean cosine between a row's explanations under the two models."""
+
+    unchanged: float  # the same between two runs on the real model
+
+
+def measure(subject: Subject) -> ShuffledLabels:
+    data, rng = subject.data, generator(subject.seed, "shuffled labels")
+    labelled = balanced(data.y_train, MOST_TRAINING_ROWS, rng)
+    rows = rng.permutation(len(data.y_train))[: len(labelled)]
+    shuffled = replace(data, X_train=data.X_train[rows], y_train=data.y_train[labelled])
+    model = subject.per_model("shuffled model", lambda: subject.train(shuffled))
+
+    found = subject.explanations()
+    real, again = found.local[:2, :ROWS]
+    other = subject.explain(replace(subject.task(), model=model), data.X_test[found.rows[: len(real)]])
+    similarity = np.where(real.any(axis=1), cosine(real, sound(other.values, other.classes)), 1)
+    return ShuffledLabels(
+        score=float(similarity.mean()),
+        interval=mean_interval(similarity),
+        spread=standard_error(similarity),
+        unchanged=float(cosine(real, again).mean()),
+    )

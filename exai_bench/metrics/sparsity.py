@@ -1,0 +1,71 @@
+"""Sparsity: do a few features carry the explanation? Higher is better.
+
+The score is from Arreche et al. (IEEE Access, 2024), the mass around zero from Warnecke et al. (arXiv:1906.02108).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.metrics.ranking import importance, relative
+from exai_bench.metrics.score import Score, area, bootstrap, standard_error
+from exai_bench.metrics.subject import Subject
+
+THRESHOLDS = np.arange(11) / 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sparsity(Score):
+    thresholds: list[float]
+    curve: list[float]
+    control_curve: list[float]
+    mass_around_zero: float  # this and the Gini index are means over rows
+    control_mass_around_zero: float
+    gini: float
+    control_gini: float
+
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "Gini index": self.gini}
+
+
+def curve(values: Floats) -> Floats:
+    """The share of features whose min-max scaled importance is below each threshold, times that of sound rows."""
+    importances = relative(importance(values))
+    if np.ptp(importances) == 0:  # no feature stands out
+        return np.zeros(len(THRESHOLDS))
+    scaled = relative(importances - importances.min())
+    return (scaled < np.maximum(THRESHOLDS, 1e-10)[:, None]).mean(axis=1) * values.any(axis=1).mean()
+
+
+def sparsity(values: Floats) -> float:
+    return float(area(THRESHOLDS, curve(values)))
+
+
+def mass_around_zero(values: Floats) -> Floats:
+    """Per row scaled to [-1, 1], the share of features within [-r, r], integrated over r. A zero row gets 0."""
+    return (1 - np.abs(relative(values)).mean(axis=1)) * values.any(axis=1)
+
+
+def gini(values: Floats) -> Floats:
+    """Per row: 0 if all features weigh the same, 1 - 1/features if one has it all. A zero row gets 0."""
+    sizes, features = np.sort(np.abs(relative(values)), axis=1), values.shape[1]
+    return sizes @ (2 * np.arange(1, features + 1) - features - 1) / (features * np.maximum(sizes.sum(axis=1), 1))
+
+
+def measure(subject: Subject) -> Sparsity:
+    found, control = subject.explanations(), subject.control().values
+    values = found.values
+    return Sparsity(
+        score=sparsity(values),
+        interval=bootstrap(lambda rows: sparsity(values[rows]), len(values)),
+        control=sparsity(control),
+        spread=standard_error([sparsity(run) for run in found.per_run(values)]),
+        thresholds=THRESHOLDS.tolist(),
+        curve=curve(values).tolist(),
+        control_curve=curve(control).tolist(),
+        mass_around_zero=float(mass_around_zero(values).mean()),
+        control_mass_around_zero=float(mass_around_zero(control).mean()),
+        gini=float(gini(values).mean()),
+        control_gini=float(gini(control).mean()),
+    )

@@ -1,0 +1,89 @@
+"""Stability: do runs that differ in seed and background agree on the top features? Higher is better.
+
+From Arreche et al. (IEEE Access, 2024), after Warnecke et al. (arXiv:1906.02108).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.metrics.explanations import Explanations
+from exai_bench.metrics.ranking import importance, in_top, relative, top_count
+from exai_bench.metrics.score import Interval, Score, cosine
+from exai_bench.metrics.subject import Subject
+from exai_bench.seeds import generator
+
+PROBED_ROWS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stability(Score):
+    """The score is the global one. Intervals run from a score to that of its best pair of runs."""
+
+    k: int
+    rank_correlation: float
+    local: float
+    local_interval: Interval
+    local_control: float
+    local_rank_correlation: float
+
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "local stability": self.local}
+
+
+def intersection(runs: Floats, k: int) -> float:
+    """The share of the top k that all runs have in common. Runs are first, features last; rows between are averaged."""
+    return float(in_top(runs, k).all(axis=0).sum(axis=-1).mean() / k)
+
+
+def to_best_pair(runs: Floats, k: int) -> Interval:
+    return intersection(runs, k), max(intersection(np.array(pair), k) for pair in combinations(runs, 2))
+
+
+def rank_correlation(runs: Floats) -> float:
+    """Spearman's, of the sizes, as a mean over pairs of runs."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(np.abs(relative(runs)), axis=-1)
+    centred = ranks - ranks.mean(axis=-1, keepdims=True)
+    return float(np.mean([cosine(a, b) for a, b in combinations(centred, 2)]))
+
+
+def features_used(predict_proba: Callable[[Floats], Floats], X: Floats, rng: np.random.Generator) -> int:
+    """How many features change the output when one is set to other rows' values or to its extremes."""
+    rows = X[rng.integers(len(X), size=PROBED_ROWS)]
+    others = np.resize([X.min(axis=0), X.max(axis=0)], rows.shape)
+    others[: PROBED_ROWS // 2] = X[rng.integers(len(X), size=PROBED_ROWS // 2)]
+    before = predict_proba(rows)
+    changes = (predict_proba(np.where(column, others, rows)) - before for column in np.eye(X.shape[1], dtype=bool))
+    return sum(bool(np.abs(change).max() > 1e-9) for change in changes)
+
+
+def global_runs(found: Explanations) -> Floats:
+    return np.array([importance(run) for run in found.per_run(found.values)])
+
+
+def measure(subject: Subject) -> Stability:
+    found, control, X = subject.explanations(), subject.control(), subject.data.X_train
+    used = subject.per_model(
+        "features used",
+        lambda: features_used(subject.quickened(subject.model).predict_proba, X, generator(subject.seed, "used")),
+    )
+    k = max(1, min(top_count(X.shape[1]), used))
+    runs = global_runs(found)
+    score, best_pair = (bound * float(found.is_sound.mean()) for bound in to_best_pair(runs, k))
+    return Stability(
+        score=score,
+        interval=(score, best_pair),
+        control=intersection(global_runs(control), k),
+        spread=max(best_pair - score, 1 / k) / 3,  # a feature more or less is always within reach of chance
+        k=k,
+        rank_correlation=rank_correlation(runs),
+        local=intersection(found.local, k),
+        local_interval=to_best_pair(found.local, k),
+        local_control=intersection(control.local, k),
+        local_rank_correlation=rank_correlation(found.local),
+    )

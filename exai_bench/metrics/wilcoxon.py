@@ -1,0 +1,98 @@
+"""Do the models differ in accuracy? Signed-rank tests between all pairs, over the same stratified folds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from exai_bench.data.sampling import balanced
+from exai_bench.errors import NotApplicable
+from exai_bench.metrics.score import Score
+from exai_bench.metrics.subject import Subject
+from exai_bench.progress import progress
+from exai_bench.seeds import generator
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    p: float
+    p_holm: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wilcoxon(Score):
+    """The score is the share of pairs that differ after Holm's correction; the interval ends at that before it."""
+
+    members: list[str]
+    folds: int
+    decidable: bool  # whether so few folds could give a corrected p-value below alpha
+    accuracies: dict[str, list[float]]
+    medians: dict[str, float]
+    majority_share: float  # the accuracy of always naming the largest class
+    pairs: list[Pair]
+
+
+def signed_rank(a: Sequence[float], b: Sequence[float]) -> float:
+    """The exact two-sided p-value. Equal pairs are left out, and tied differences share their rank."""
+    differences = np.subtract(a, b).round(12)
+    differences = differences[differences != 0]
+    sizes = np.sort(np.abs(differences))
+    ranks = sum(np.searchsorted(sizes, np.abs(differences), side) for side in ("left", "right")) + 1  # doubled
+    chances = np.ones(1)  # of each sum of ranks, if every sign is a coin toss
+    for rank in np.asarray(ranks):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    smaller = min(np.sum(ranks, where=differences > 0), np.sum(ranks, where=differences < 0))
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    order = np.argsort(p)
+    corrected = np.maximum.accumulate(np.asarray(p)[order] * np.arange(len(p), 0, -1))
+    return corrected.clip(max=1)[np.argsort(order)].tolist()
+
+
+def fold_accuracies(subject: Subject, rows: np.ndarray) -> list[float]:
+    """`rows` are sorted by class, so dealing them out in turn gives stratified folds."""
+    X, y, folds = subject.data.X_train[rows], subject.data.y_train[rows], subject.profile.folds
+
+    def accuracy(held: np.ndarray) -> float:
+        model = subject.train(replace(subject.data, X_train=X[~held], y_train=y[~held]))
+        return float(np.mean(model.predict(X[held]) == y[held]))
+
+    return [accuracy(np.arange(len(y)) % folds == fold) for fold in progress(range(folds), "folds")]
+
+
+def measure(subject: Subject) -> Wilcoxon:
+    y, folds, models = subject.data.y_train, subject.profile.folds, subject.each_model()
+    rows = balanced(y, subject.profile.fold_rows, generator(subject.seed, "folds"))
+    rows = rows[np.argsort(y[rows], kind="stable")]
+    accuracies = {}
+    if len(models) > 1 and len(rows) >= folds:
+        for name in progress(models, "models"):
+            with suppress(NotApplicable):  # it came fitted
+                accuracies[name] = models[name].per_model("folds", partial(fold_accuracies, models[name], rows))
+    if len(accuracies) < 2:
+        raise NotApplicable("it takes two models that can be trained, and a row per fold")
+
+    names = list(combinations(accuracies, 2))
+    p = [signed_rank(accuracies[first], accuracies[second]) for first, second in names]
+    corrected = holm(p)
+    score = float(np.mean(np.less(corrected, ALPHA)))
+    return Wilcoxon(
+        score=score,
+        interval=(score, float(np.mean(np.less(p, ALPHA)))),
+        members=list(accuracies),
+        folds=folds,
+        decidable=len(names) * 2 / 2**folds < ALPHA,
+        accuracies=accuracies,
+        medians={name: float(np.median(each)) for name, each in accuracies.items()},
+        majority_share=float(np.bincount(y[rows]).max() / len(rows)),
+        pairs=[Pair(*pair, raw, adjusted) for pair, raw, adjusted in zip(names, p, corrected, strict=True)],
+    )

@@ -1,0 +1,34 @@
+"""The options of a run. pytest takes each as `--exai-NAME`, and `exai-bench run` as `--NAME`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _option(text: str, default: Any = None, **argparse: Any) -> Any:
+    return field(default=default, metadata={"help": text, **argparse})
+
+
+def _flag(text: str) -> Any:
+    return _option(text, False, action="store_true")
+
+
+@dataclass(frozen=True)
+class Options:
+    profile: str | None = _option("quick (default), standard or full", metavar="NAME")
+    seed: int | None = _option("seed of the whole study (default 0)", type=int, metavar="N")
+    data: str | None = _option("data folder, one subfolder per set (default $EXAI_DATA, else ./data)", metavar="DIR")
+    dataset: str | None = _option("data sets or paths (default: synthetic and all that are found)", metavar="A,B")
+    label: str | None = _option("label column of a data set given as a path", metavar="COLUMN")
+    test: str | None = _option("separate test file of a data set given as a path", metavar="FILE")
+    keep: str | None = _option("columns to use although they would be left out", metavar="A,B")
+    drop: str | None = _option("columns to leave out", metavar="A,B")
+    model: str | None = _option("models (default: all)", metavar="A,B")
+    explainer: str | None = _option("explainers (default: shap, lime and your own)", metavar="A,B")
+    metric: str | None = _option("metrics and analyses (default: all)", metavar="A,B")
+    out: str | None = _option("folder for the results (default: a new one under ./reports)", metavar="DIR")
+    cache: str | None = _option("cache folder (default: the user's)", metavar="DIR")
+    baseline: str | None = _option("results to compare with, or none (default: those in fixtures/)", metavar="FILE")
+    accept: bool = _flag("write this run to the baseline")
+    gate_seconds: bool = _flag("also hold seconds to the baseline, if it is from this machine")
+    stock: bool = _flag("explain with the libraries' own calls only")
+    config: str | None = _option("settings file (default ./exai.toml, if there is one)", metavar="FILE")

@@ -1,0 +1,1 @@
+"""Makes each model and explanation once, measures the cells, judges them and keeps the results."""
