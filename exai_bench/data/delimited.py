@@ -30,7 +30,8 @@ class Delimited(Table):
     def __init__(self, file: File) -> None:
         self.file = file
         with file.open() as stream:
-            telling = next((block for block in iter(partial(stream.read, 1 << 16), b"") if not block.isascii()), b"")
+            blocks = iter(lambda: stream.read(1 << 16) + stream.readline(1 << 16), b"")
+            telling = next((block for block in blocks if not block.isascii()), b"")
         self.encoding = chardet.detect(telling, include_encodings=ENCODINGS, no_match_encoding="utf-8")["encoding"]
         with self._text() as text:
             self.dialect = sniff(list(islice(iter(partial(self._line, text), ""), HEAD_LINES)), str(file))

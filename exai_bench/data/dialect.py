@@ -12,6 +12,7 @@ from exai_bench.data.spelling import decimal_mark, number
 from exai_bench.errors import InputError
 
 DELIMITERS = "\t;|,"  # on a tie the first wins, as commas may be decimal marks
+TITLE_LINES = 20  # this many like rows above the header are a table, not its title
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ def sniff(lines: Sequence[str], name: str) -> Dialect:
     # Spreadsheets pad titles to the table's width, so the header is the first line that is mostly filled.
     typical = sorted(_filled(cells) for cells in records.values() if len(cells) == width)[agreeing // 2]
     start = next(line for line, cells in records.items() if _filled(cells) > typical / 2 and not _remark(cells, width))
+    above = [line for line in lines[:start] if not line.startswith("#")]
+    if any(_agreement(_records(above, each)) > (TITLE_LINES, 0) for each in DELIMITERS):
+        raise InputError(f"{name} holds two tables: line {start + 1} has other columns or delimiters. Split it there.")
     first, *rows = (cells for line, cells in records.items() if line >= start)
     decimal = decimal_mark(zip_longest(*rows, fillvalue=""), delimiter)
     if not _is_data(first):

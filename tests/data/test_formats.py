@@ -1,0 +1,135 @@
+"""One table, saved in many ways, gives one Dataset or a message."""
+
+import gzip
+import zipfile
+
+import pandas as pd
+import pytest
+
+from exai_bench.data import Source, delimited, load
+from exai_bench.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LINE
+from exai_bench.errors import InputError
+
+LABELS = ("déni de service", "normal", "scan")
+
+
+def commas(table):
+    return [[cell.replace(".", ",") for cell in row] for row in table]
+
+
+def grouped(table):
+    return [table[0], *([f"{float(a):,.2f}", f"{int(b):,}", *rest] for a, b, *rest in table[1:])]
+
+
+SAVED = {
+    "tabs": lambda table, text: text(table, "\t"),
+    "crlf": lambda table, text: text(table, end="\r\n"),
+    "cr": lambda table, text: text(table, end="\r"),
+    "no last line end": lambda table, text: text(table).rstrip(),
+    "decimal commas": lambda table, text: text(commas(table), ";"),
+    "quoted decimal commas": lambda table, text: text(commas(table)),
+    "thousands": lambda table, text: text(grouped(table)),
+    "german thousands": lambda table, text: text(grouped(table), ";").translate(str.maketrans(".,", ",.")),
+    "sep line": lambda table, text: "sep=;\n" + text(table, ";"),
+    "title": lambda table, text: "Flows, March\n\n" + text(table),
+    "padded title": lambda table, text: "Flows,,,\nExported,today,,\n,,,\n" + text(table),
+    "blank rows": lambda table, text: text([*table[:5], [], [""] * 4, [" "], *table[5:]]),
+    "comments": lambda table, text: "# a, b\n" + text([*table[:5], ["# later"], *table[5:]]),
+    "spaces": lambda table, text: text(table).replace(",", " , "),
+    "trailing delimiters": lambda table, text: text([[*row, ""] for row in table]),
+    "trailing delimiters in rows": lambda table, text: text([table[0], *([*row, ""] for row in table[1:])]),
+    "trailing delimiter in header": lambda table, text: text([[*table[0], ""], *table[1:]]),
+    "mixed case": lambda table, text: text(table).replace("normal", "NORMAL ", 5),
+    "utf-8 mark": lambda table, text: text(table).encode("utf-8-sig"),
+    "utf-16": lambda table, text: text(table, "\t").encode("utf-16"),
+    "windows-1252": lambda table, text: text(table).encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_as_people_save_it(read, flows, text, way):
+    table = flows(labels=LABELS)
+    assert read(SAVED[way](table, text)).fingerprint == read(table).fingerprint
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_into_a_file(read, flows, text, encoding):
+    table = [*flows(5000), *flows(20, seed=1, labels=("déni",))[1:]]
+    assert "déni" in read(text(table).encode(encoding)).classes
+
+
+def test_a_character_may_straddle_the_bytes_that_tell_the_encoding(read, flows, text):
+    content = text(flows(labels=LABELS)).encode()
+    title = b"x" * (65_534 - content.index("é".encode())) + b"\n"
+    assert LABELS[0] in read(title + content).classes
+
+
+def test_containers(read, write, flows, text, quick, tmp_path):
+    table = flows()
+    expected = read(table).fingerprint
+    halves = text(table[:40]), text([table[0], *table[40:]], "\t")
+    with zipfile.ZipFile(tmp_path / "flows.zip", "w") as archive:
+        for name, content in {"in/a.csv": halves[0], "b.tsv": halves[1], "__MACOSX/._a.csv": "\0"}.items():
+            archive.writestr(name, content)
+    frame = pd.DataFrame(table[1:], columns=table[0]).astype({"duration": float, "bytes": int})
+    frame.sample(frac=1, random_state=0).to_parquet(tmp_path / "flows.parquet")
+    write(halves[0], "folder/a.csv")
+    write("About these flows", "folder/README.txt")
+    frame[39:].iloc[:, ::-1].to_parquet(tmp_path / "folder" / "b.parquet")
+    write(gzip.compress(text(table).encode()), "flows.csv.gz")
+    for name in ["flows.zip", "flows.parquet", "folder", "flows.csv.gz"]:
+        assert read(tmp_path / name).fingerprint == expected, name
+    assert load(Source("flows", label="kind"), quick, 0, frame).fingerprint == expected
+
+
+def test_quoted_line_breaks_survive_any_batch_size(read, flows, monkeypatch):
+    table = [[cell.replace("tcp", 'a "b",\nc') for cell in row] for row in flows()]
+    expected = read(table).fingerprint
+    monkeypatch.setattr(delimited, "BLOCK", 70)
+    assert read(table).fingerprint == expected
+
+
+def test_numbers_are_correctly_rounded(read, flows, with_column):
+    hard = ["442.23333330000014", "2.2250738585072011e-308", "9007199254740993", "0.1000000000000000055"]
+    data = read(with_column(flows(), "x", lambda n, _: hard[n % 4]))
+    assert set(data.X_train[:, 0]) == set(map(float, hard))
+
+
+BAD = {
+    "is empty": lambda table, text: "\n",
+    "no rows": lambda table, text: table[:1],
+    "only one class": lambda table, text: [row for row in table if row[-1] in ("kind", "dos")],
+    "too few rows": lambda table, text: table[:12],
+    "Unknown label column 'kind'. Did you mean 'kinds'": lambda table, text: text(table).replace("kind", "kinds"),
+    "no header": lambda table, text: table[1:],
+    "no columns separated": lambda table, text: text(table, " "),
+    "web page": lambda table, text: "<!DOCTYPE html>\n<p>Moved, sorry</p>",
+    "line 92: 2 cells": lambda table, text: text(table) + "1.5,20",
+    "line 92: 1 cells": lambda table, text: text(table) + text(table[:9], ";"),
+    "two tables: line 41": lambda table, text: text(table[:40]) + text(table, ";"),
+    "second header": lambda table, text: table + [row[::-1] for row in table],
+    "quote missing": lambda table, text: text(table).replace(",scan", ',"scan', 1),
+    "column 'bytes': 'many' is not a number": lambda table, text: [*table, ["1", "many", "tcp", "dos"]],
+    "ms' is not a number": lambda table, text: [table[0], *([f"{row[0]} ms", *row[1:]] for row in table[1:])],
+    "decimal or a thousands": lambda table, text: text([table[0], *(["1,234", *row[1:]] for row in table[1:])], ";"),
+    "characters, which is the limit": lambda table, text: "a," * MAX_LINE,
+    "columns; the limit": lambda table, text: [[f"c{n}" for n in range(MAX_COLUMNS + 1)]],
+    "limit for classes": lambda table, text: table + [[1, 1, "tcp", n] for n in range(MAX_CLASSES)],
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_bad_input_names_its_cause(read, flows, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(BAD[cause](flows(), text))
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.parquet", "a.xlsx"])
+def test_a_broken_or_foreign_file_is_named(read, write, name):
+    with pytest.raises(InputError, match=name):
+        read(write(gzip.compress(b"a,b\n1,2\n" * 99)[:-9], name))
+
+
+def test_a_table_without_a_label_lists_its_columns(read, flows):
+    with pytest.raises(InputError, match="name its label column: one of duration, bytes, proto, kind"):
+        read(flows(), label=None)

@@ -1,0 +1,81 @@
+"""DataFrames in, and DataFrames out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from exai_bench.data import Source, load
+from exai_bench.errors import InputError
+
+
+@pytest.fixture
+def frame():
+    n = np.arange(60)
+    return pd.DataFrame(
+        {
+            "rate": (n / 7).astype("float32"),
+            "ttl": (n % 9).astype("uint8"),
+            "hops": pd.array(n % 5, dtype="Int64"),
+            "proto": np.where(n % 3, "tcp", "udp"),
+            "port": np.where(n % 7, "80", "443"),
+            "state": pd.Categorical(np.where(n % 5, "up", None), categories=["down", "up"]),
+            "vlan": pd.Categorical(n % 3),
+            "tls": n % 3 == 1,
+            "seen": pd.to_datetime(n, unit="D"),
+            7: n * 0.5,
+            "kind": n % 2 == 0,
+        }
+    )
+
+
+def test_a_frame_comes_back_in_its_own_types(frame, quick):
+    features = frame.drop(columns="kind")
+    data = load(Source("own", label="kind", columns=tuple(map(str, features))), quick, 0, frame)
+    back = data.to_frame(np.vstack([data.X_train, data.X_test])).sort_values("rate", ignore_index=True)
+    pd.testing.assert_frame_equal(back, features)
+    assert (data.labels, data.identifiers) == ({"False": 0, "True": 1}, ["seen"])
+
+
+def test_a_csv_comes_back_as_pandas_reads_it(frame, read, tmp_path):
+    frame.drop(columns="seen").rename(columns={"ttl": " ttl"}).to_csv(tmp_path / "own.csv", index=False)
+    data = read(tmp_path / "own.csv")
+    back = data.to_frame(np.vstack([data.X_train, data.X_test])).sort_values("rate", ignore_index=True)
+    pd.testing.assert_frame_equal(back, pd.read_csv(tmp_path / "own.csv").drop(columns="kind"))
+
+
+def test_parquet_keeps_its_types(frame, read, tmp_path):
+    frame.rename(columns=str).assign(sizes=[[1, 2]] * 60).to_parquet(tmp_path / "own.parquet")
+    data = read(tmp_path / "own.parquet")
+    assert data.dropped_columns == {"seen": "a timestamp", "sizes": "a list of values"}
+    types = data.to_frame(data.X_test).dtypes[["rate", "ttl", "state", "tls"]]
+    assert list(map(str, types)) == ["float32", "uint8", "category", "bool"]
+
+
+def test_probes_between_or_beyond_the_integers_are_not_rounded(frame, quick):
+    data = load(Source("own", label="kind"), quick, 0, frame).select([1])
+    assert [data.to_frame(np.array([[value]]))["ttl"][0] for value in (2.5, 300, -1)] == [2.5, 300, -1]
+
+
+def test_a_frame_is_told_by_its_content(frame, quick):
+    changed = frame.assign(ttl=frame["ttl"][::-1].to_numpy())
+    first, again, other = (
+        load(Source("own", label="kind"), quick, 0, f).source for f in (frame, frame.copy(), changed)
+    )
+    assert first == again != other
+
+
+def test_a_separate_test_frame(frame, quick):
+    data = load(Source("own", label="kind"), quick, 0, frame[:40], frame[40:])
+    assert (len(data.y_train), len(data.y_test), data.separate_test) == (40, 20, True)
+
+
+@pytest.mark.parametrize(("given", "message"), [(pd.DataFrame(), "is empty"), (np.ones((9, 2)), "not ndarray")])
+def test_what_is_no_table(quick, given, message):
+    with pytest.raises(InputError, match=message):
+        load(Source("own", label="kind"), quick, 0, given)
+
+
+def test_synthetic_has_labels_and_a_frame(quick):
+    data = load(Source("synthetic"), quick, 0)
+    assert data.labels["Normal"] == 0
+    assert set(data.to_frame(data.X_test)["protocol"]) == {"tcp", "udp", "icmp"}
