@@ -1,1 +1,22 @@
 """Can SHAP and LIME be trusted on a network intrusion detector?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from exai_bench.errors import InputError, NotApplicable
+
+if TYPE_CHECKING:
+    from exai_bench.api import explain, load, train
+
+__all__ = ["InputError", "NotApplicable", "explain", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy and the rest are imported on first use, so that the command line and pytest start at once."""
+    if name in __all__:
+        return getattr(import_module("exai_bench.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

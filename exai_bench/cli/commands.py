@@ -1,0 +1,79 @@
+"""The subcommands. Each docstring is its help, and each result its exit status."""
+
+from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from exai_bench.errors import InputError
+from exai_bench.options import Options
+
+
+def run(arguments: Namespace) -> int:
+    """Run the study and write its report."""
+    from exai_bench.cli.session import run_study
+
+    return run_study(_options(arguments), arguments.workers, arguments.typed)
+
+
+def compare(arguments: Namespace) -> int:
+    """Tell what drifted between two runs."""
+    from exai_bench import report
+    from exai_bench.study.results import read
+
+    old, new = read(arguments.old), read(arguments.new)
+    text, drifted = report.compare(old, new, arguments.out, gate_seconds=arguments.gate_seconds)
+    print(text)
+    return int(bool(drifted))
+
+
+def report(arguments: Namespace) -> None:
+    """Write a run's report again, from its results."""
+    from exai_bench import report
+    from exai_bench.study.results import read
+
+    results = read(arguments.run)
+    if "created" not in results:
+        raise InputError(f"{arguments.run} is a baseline, which lacks the details of a report. Name a run's folder.")
+    print(f"Report: {report.write(results, arguments.run if arguments.run.is_dir() else arguments.run.parent)}")
+    if arguments.export:
+        report.export(results, arguments.export)
+        print(f"Figures and tables: {arguments.export}")
+
+
+def fetch(arguments: Namespace) -> None:
+    """Download a public data set, or give the steps to get it."""
+    import os
+
+    from exai_bench.data.fetch import fetch
+
+    print(fetch(arguments.name, Path(arguments.data or os.environ.get("EXAI_DATA") or "data")))
+
+
+def inspect(arguments: Namespace) -> None:
+    """Show which rows and columns would be used, and why."""
+    from exai_bench.data import Source
+    from exai_bench.data.inspect import describe
+    from exai_bench.study.settings import resolve
+
+    settings = resolve(_options(arguments))
+    sources = (source for source in settings.datasets.values() if isinstance(source, Source))
+    print("\n\n".join(describe(source, settings.profile, settings.seed) for source in sources))
+
+
+def cache(arguments: Namespace) -> None:
+    """Show the size of the cache, or prune it."""
+    from exai_bench.study import cache
+
+    def amount(entries: int, size: int) -> str:
+        return f"{entries:,} {'entry' if entries == 1 else 'entries'}, {size / 1e6:,.1f} MB"
+
+    if arguments.older_than is not None and not (arguments.prune and arguments.older_than >= 0):
+        raise InputError("--older-than takes 0 or more days, and goes with --prune.")
+    folder = Path(arguments.cache) if arguments.cache else cache.default_folder()
+    if arguments.prune:
+        print(f"Deleted {amount(*cache.prune(folder, older_than_days=arguments.older_than or 0))}.")
+    print(f"{folder}: {amount(*cache.usage(folder))}.")
+
+
+def _options(arguments: Namespace) -> Options:
+    return Options(**{option.name: getattr(arguments, option.name, option.default) for option in fields(Options)})
