@@ -1,24 +1,33 @@
 """Makes each thing once, for all metrics, workers and runs that share a folder."""
 
 import hashlib
+import os
 import pickle
-from collections.abc import Callable
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from exai_bench.progress import QUIET_SECONDS, log
 from exai_bench.seeds import digest
 from exai_bench.study.environment import code_digest, packages
-from exai_bench.study.files import write_whole
+from exai_bench.study.files import PARTIAL, write_whole, writing
 
 T = TypeVar("T")
 RECENT = 48  # entries that stay in memory
+OURS = re.compile(rf"(?P<entry>[0-9a-f]{{32}}\.exai)(\.lock|\.[0-9a-f]{{32}}{re.escape(PARTIAL)})?")
+CHECKSUM_BYTES = 32
+DAY = 24 * 60 * 60
 
 
 def default_folder() -> Path:
-    return user_cache_path("exai-bench")
+    return Path(os.environ.get("EXAI_CACHE") or user_cache_path("exai-bench"))
 
 
 class Cache:
@@ -37,20 +46,90 @@ class Cache:
             if name not in self.private:
                 self.private[name] = make()
             return self.private[name]
-        value = self.recent.pop(name) if name in self.recent else self._stored(self.folder / f"{name}.exai", make)
+        value = self.recent.pop(name) if name in self.recent else _stored(self.folder / f"{name}.exai", make)
         self.recent[name] = value
         if len(self.recent) > RECENT:
             del self.recent[next(iter(self.recent))]
         return value
 
-    def _stored(self, path: Path, make: Callable[[], T]) -> T:
-        """An entry is a checksum and a pickle. One that fails its checksum is made again."""
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with FileLock(path.with_suffix(".exai.lock")):
-            entry = path.read_bytes() if path.exists() else b""
-            if hashlib.sha256(entry[32:]).digest() == entry[:32]:
-                return pickle.loads(entry[32:])
-            value = make()
-            content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-            write_whole(path, hashlib.sha256(content).digest() + content)
-            return value
+
+def usage(folder: Path) -> tuple[int, int]:
+    """The number of entries, and the bytes of all that we wrote."""
+    found = _our_files(folder)
+    return sum(entry in sizes for entry, sizes in found.items()), sum(sum(sizes.values()) for sizes in found.values())
+
+
+def prune(folder: Path, older_than_days: float = 0) -> tuple[int, int]:
+    """Delete the entries not used for that long, and what killed runs left. Returns the entries and bytes deleted.
+
+    An entry that a live run is reading or making is left alone.
+    """
+    entries = size = 0
+    for entry, sizes in _our_files(folder).items():
+        with suppress(Timeout), FileLock(_lock_of(entry), timeout=0):
+            stays = entry.exists() and time.time() - entry.stat().st_mtime < older_than_days * DAY
+            for file in sizes.keys() - {_lock_of(entry), entry if stays else None}:
+                with suppress(FileNotFoundError):
+                    file.unlink()
+                    entries, size = entries + (file == entry), size + sizes[file]
+            if not stays:
+                with suppress(OSError):  # Windows deletes a lock only on its release
+                    _lock_of(entry).unlink()
+    return entries, size
+
+
+def _stored(path: Path, make: Callable[[], T]) -> T:
+    """An entry is a checksum and a pickle. One that can't be read, or fails its checksum, is made again."""
+    with _locked(path):
+        if content := _read(path):
+            return pickle.loads(content)
+        value = make()
+        content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        write_whole(path, _checksum(path, content) + content, durable=False)
+        return value
+
+
+def _read(path: Path) -> bytes:
+    checksum = content = b""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, content = file.read(CHECKSUM_BYTES), file.read()
+        os.utime(path)  # pruning goes by the last use
+    return content if checksum == _checksum(path, content) else b""
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    """Covers the name too, so that one entry can't pass for another."""
+    found = hashlib.sha256(path.name.encode())
+    found.update(content)
+    return found.digest()
+
+
+@contextmanager
+def _locked(entry: Path) -> Iterator[None]:
+    """The system releases the lock of a process that dies."""
+    lock = FileLock(_lock_of(entry))
+    with writing(entry.parent):
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            lock.acquire(timeout=QUIET_SECONDS)
+        except Timeout:
+            log.info("waiting for another process to finish an entry of %s", entry.parent)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lock_of(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name}.lock")
+
+
+def _our_files(folder: Path) -> dict[Path, dict[Path, int]]:
+    """For each entry, the sizes of its files: itself, its lock and unfinished writes."""
+    found: dict[Path, dict[Path, int]] = defaultdict(dict)
+    for file in folder.glob("*.exai*"):
+        if (name := OURS.fullmatch(file.name)) and file.is_file() and not file.is_symlink():
+            with suppress(FileNotFoundError):
+                found[folder / name["entry"]][file] = file.stat().st_size
+    return found

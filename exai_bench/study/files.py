@@ -1,16 +1,46 @@
-"""Writing a file so that no reader ever sees half of it."""
+"""Writing a file so that no reader ever sees half of it, and saying why it could not be written."""
 
+import errno
+import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".partial"
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}{PARTIAL}")
+class WriteError(OSError):
+    """A fault of the disk or its permissions, and not of what was to be written."""
+
+    def __str__(self) -> str:
+        return f"Can't write to {self.filename}: {self.strerror}."
+
+
+def blames_disk(error: BaseException | None) -> bool:
+    """Libraries write files of their own, so a full disk may also show as a plain `OSError`."""
+    return isinstance(error, WriteError) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """A durable file is whole even after a power cut. One that carries a checksum can do without the wait."""
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}{PARTIAL}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
