@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.explainers.fast.lanes import WIDTH, Singles, aligned
+from exai_bench.explainers.fast.lanes import SINGLES, Singles, aligned
 
-GROUP_ROWS = WIDTH * WIDTH // 2  # leaves are not full, so this many rows make about a node of them
+GROUP_ROWS = SINGLES * SINGLES // 2  # leaves are not full, so this many rows make about a node of them
 
 
 class Boxes(NamedTuple):
@@ -17,8 +17,8 @@ class Boxes(NamedTuple):
     nearest one-hot code among the child's rows. A feature's categories end with one for values that have no column.
     """
 
-    low: Singles  # (nodes × rows) × lanes
-    high: Singles  # (inner nodes × numeric columns) × lanes
+    low: Singles  # nodes × rows × lanes
+    high: Singles  # inner nodes × numeric columns × lanes
     children: Ints  # inner nodes × lanes; the leaves come after the inner nodes
     labels: Ints  # per node
     roots: int  # the first nodes
@@ -32,7 +32,7 @@ def build(points: Floats, numeric: int, categories: list[slice], labels: Ints) -
         first_group = len(groups)
         for group in _split(points, np.flatnonzero(labels == label), GROUP_ROWS):
             first_leaf = len(leaves)
-            leaves += [(label, rows) for rows in _split(points, group, WIDTH)]
+            leaves += [(label, rows) for rows in _split(points, group, SINGLES)]
             groups += [(label, part) for part in _runs(first_leaf, len(leaves))]
         roots += [(label, part) for part in _runs(first_group, len(groups))]
 
@@ -40,15 +40,15 @@ def build(points: Floats, numeric: int, categories: list[slice], labels: Ints) -
     lows, highs, children = [], [], []
     low, high = rows.astype(np.float32), points[:, :numeric].astype(np.float32)
     for level in leaves, groups, roots:
-        members = np.array([np.pad(part, (0, WIDTH - len(part)), constant_values=-1) for _, part in level])
+        members = np.array([np.pad(part, (0, SINGLES - len(part)), constant_values=-1) for _, part in level])
         empty = members[..., None] < 0
         low, high = np.where(empty, np.inf, low[members]), np.where(empty, -np.inf, high[members])
-        lows.append(low), highs.append(high), children.append(members)
+        lows, highs, children = [low, *lows], [high, *highs], [members, *children]
         low, high = low.min(axis=1), high.max(axis=1)
     return Boxes(
-        _by_lane(lows[::-1]),
-        _by_lane(highs[:0:-1]),
-        np.vstack([children[2] + len(roots), children[1] + len(roots) + len(groups)]),
+        _by_lane(lows),
+        _by_lane(highs[:2]),
+        np.vstack([children[0] + len(roots), children[1] + len(roots) + len(groups)]),
         np.array([label for label, _ in roots + groups + leaves], np.int64),
         len(roots),
         numeric,
@@ -70,7 +70,7 @@ def _split(points: Floats, rows: Ints, limit: int) -> list[Ints]:
 
 
 def _runs(start: int, stop: int) -> list[Ints]:
-    return np.array_split(np.arange(start, stop), -(-(stop - start) // WIDTH))
+    return np.array_split(np.arange(start, stop), -(-(stop - start) // SINGLES))
 
 
 def _code_distances(one_hot: Floats) -> Floats:
@@ -79,4 +79,5 @@ def _code_distances(one_hot: Floats) -> Floats:
 
 
 def _by_lane(levels: list[Singles]) -> Singles:
-    return aligned(np.concatenate(levels).transpose(0, 2, 1)).reshape(-1, WIDTH)
+    table = np.concatenate(levels).transpose(0, 2, 1)
+    return aligned(table.shape, np.float32, table)

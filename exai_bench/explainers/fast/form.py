@@ -40,8 +40,9 @@ class Encoded(Form):
         return np.concatenate([self.from_encoded(self.encoder(X[part])) for part in self._batches(len(X))])
 
     def answer(self, probes: Probes, explained: int) -> Floats:
-        backgrounds, coalitions, places = probes.distinct
-        ends = np.ascontiguousarray(self.encoder(np.vstack([probes.background, probes.row])))
+        distinct, places = probes.distinct()
+        backgrounds, coalitions = np.repeat(np.arange(len(places)), np.diff(distinct.starts)), distinct.coalitions
+        ends = np.ascontiguousarray(self.encoder(probes.ends))
         masks = np.ascontiguousarray(probes.masks[self.encoder.feature_of].T)
         found = np.zeros(len(coalitions) + 1)  # never empty, even if no probe is wanted
         for part in self._batches(len(coalitions)):
@@ -53,13 +54,31 @@ class Encoded(Form):
 
 
 def softmax(margins: Floats) -> Floats:
-    """In place, with classes first. A single margin is that of the second of two classes."""
-    if len(margins) == 1:
-        margins = np.concatenate([np.zeros_like(margins), margins])
+    """In place, with classes first."""
+    margins = _per_class(margins)
     margins -= margins.max(axis=0)
     np.exp(margins, out=margins)
     margins /= margins.sum(axis=0)
     return margins
+
+
+def softmax_share(leads: Floats) -> Floats:
+    """In place: one class's probability, from each other class's lead over it in margin, with classes first."""
+    with np.errstate(over="ignore"):
+        total = np.exp(leads, out=leads).sum(axis=0)
+    total += 1
+    return np.reciprocal(total, out=total)
+
+
+def leads_over(explained: int, margins: Floats) -> Floats:
+    """With classes first, each other class's margin less the explained class's; also for anything they are sums of."""
+    margins = _per_class(margins)
+    return np.delete(margins, explained, axis=0) - margins[explained]
+
+
+def _per_class(margins: Floats) -> Floats:
+    """A single margin is that of the second of two classes."""
+    return np.concatenate([np.zeros_like(margins), margins]) if len(margins) == 1 else margins
 
 
 @njit(cache=True)

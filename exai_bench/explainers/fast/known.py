@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from exai_bench.explainers.fast import ensembles, layers
+from exai_bench.explainers.fast import ensembles, networks
 from exai_bench.explainers.fast.form import Form, UnknownModel
 from exai_bench.explainers.fast.neighbours import Neighbours
 from exai_bench.explainers.fast.wrappers import HiddenForm, RuleForm, ScaffoldForm
@@ -20,10 +20,10 @@ PLAIN: dict[str, Callable[[Any], Form]] = {
     "LGBMClassifier": ensembles.lightgbm,
 }
 ENCODED: dict[str, Callable[[Any, Encoder], Form]] = {
-    "CalibratedClassifierCV": layers.svm,
+    "CalibratedClassifierCV": networks.svm,
     "KNeighborsClassifier": Neighbours,
-    "MLPClassifier": layers.mlp,
-    "Network": layers.network,
+    "MLPClassifier": networks.mlp,
+    "Network": networks.network,
 }
 
 _forms: WeakKeyDictionary[Model, Form] = WeakKeyDictionary()

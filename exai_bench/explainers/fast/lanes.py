@@ -1,6 +1,6 @@
 """A short vector of floats that numba keeps in registers. LLVM maps it onto whatever SIMD the processor has.
 
-numba vectorises long loops by itself, but not a sum that runs across many short rows, which is what a search needs.
+numba vectorises long loops by itself, but not a sum that runs across many short rows.
 """
 
 from collections.abc import Callable
@@ -8,56 +8,76 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
-WIDTH = 32
+SINGLES = 32  # lanes in single precision: the children of a node
+DOUBLES = 104  # in double precision: a layer of 100 units, in whole registers
 Singles = NDArray[np.float32]
 
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
-_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+inlined = njit(forceinline=True, _nrt=False)  # for a kernel's helpers, which need not count references to arrays
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    """Held as parts, as LLVM keeps a vector in registers only if its length is a power of two."""
+
+    def __init__(self, number: Any) -> None:
+        super().__init__(f"Lanes({number})")
+        self.number = number
+
+    @property
+    def parts(self) -> Any:
+        if self.number == types.float32:
+            return ir.ArrayType(ir.VectorType(ir.FloatType(), SINGLES), 1)
+        return ir.ArrayType(ir.VectorType(ir.DoubleType(), 8), DOUBLES // 8)
 
 
-LANES = Lanes()
-register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.parts))
 
 
-def aligned(values: NDArray[Any]) -> Singles:
-    """A copy in single precision in which no row of lanes straddles a cache line."""
-    room = np.empty(values.size + 16, np.float32)
-    copy = room[-room.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
-    copy[...] = values
-    return copy
+def aligned(shape: tuple[int, ...], dtype: type, values: Any = None) -> NDArray[Any]:
+    """A table in which no register's worth of lanes straddles a cache line."""
+    room = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
+    table = room[-room.ctypes.data % 64 :][: len(room) - 64].view(dtype).reshape(shape)
+    if values is not None:
+        table[...] = values
+    return table
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+def _addresses(context: Any, builder: Any, table: Any, array: Any, row: Any) -> list[Any]:
+    parts = Lanes(table.dtype).parts
+    data = builder.bitcast(context.make_array(table)(context, builder, array).data, parts.as_pointer())
+    return [builder.gep(data, [row, cgutils.int32_t(part)]) for part in range(parts.count)]
+
+
+def _pairs(builder: Any, values: Any) -> Any:
+    return zip(*(cgutils.unpack_tuple(builder, each) for each in values), strict=True)
+
+
+def _pick(builder: Any, part: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(part, part, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
 
 @intrinsic
 def load(_: Any, table: Any, row: Any) -> Any:
-    """A row of a contiguous table that is `WIDTH` wide."""
+    """A row of a contiguous table whose last axis is lanes; the other axes count as one."""
 
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, table, *values), align=4)
+        addresses = _addresses(context, builder, table, *values)
+        return cgutils.pack_array(builder, [builder.load(address, align=4) for address in addresses])
 
-    return LANES(table, types.intp), code
+    return Lanes(table.dtype)(table, types.intp), code
 
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, table, *values[:2]), align=4)
+        for part, address in enumerate(_addresses(context, builder, table, *values[:2])):
+            builder.store(builder.extract_value(values[2], part), address, align=4)
 
-    return types.void(table, types.intp, LANES), code
+    return types.void(table, types.intp, Lanes(table.dtype)), code
 
 
 @intrinsic
@@ -65,42 +85,57 @@ def spread(_: Any, number: Any) -> Any:
     """The same number in every lane."""
 
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), values[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INDICES(None))
+        parts = Lanes(number).parts
+        first = builder.insert_element(parts.element(ir.Undefined), values[0], cgutils.int32_t(0))
+        return cgutils.pack_array(builder, [_pick(builder, first, [0] * parts.element.count)] * parts.count)
 
-    return LANES(types.float32), code
-
-
-@intrinsic
-def at_most(_: Any, lanes: Any, limits: Any) -> Any:
-    """One bit per lane."""
-
-    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.int64(LANES, LANES), code
+    return Lanes(number)(number), code
 
 
 @intrinsic
-def least(_: Any, lanes: Any) -> Any:
-    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmin.v{WIDTH}f32")
-        return builder.call(reduce, values, fastmath=["nnan"])
+def first_at_most(_: Any, singles: Any, limits: Any) -> Any:
+    """The first such lane, of which there must be one."""
 
-    return types.float32(LANES), code
+    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        [pair] = _pairs(builder, values)
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *pair), ir.IntType(SINGLES))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+    return types.int64(singles, singles), code
+
+
+@intrinsic
+def least(_: Any, singles: Any) -> Any:
+    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [singles.parts.element])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmin.v{SINGLES}f32")
+        return builder.call(reduce, cgutils.unpack_tuple(builder, values[0]), fastmath=["nnan"])
+
+    return types.float32(singles), code
+
+
+@intrinsic
+def dot(_: Any, a: Any, b: Any) -> Any:
+    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        total, *products = (builder.fmul(*pair, flags=["contract"]) for pair in _pairs(builder, values))
+        for product in products:
+            total = builder.fadd(product, total, flags=["contract"])
+        while half := total.type.count // 2:
+            total = builder.fadd(*(_pick(builder, total, list(range(start, start + half))) for start in (0, half)))
+        return builder.extract_element(total, cgutils.int32_t(0))
+
+    return a.number(a, a), code
 
 
 def _lane_by_lane(emit: Callable[[Any, Any, Any], Any]) -> Any:
-    def operation(_: Any, a: Any, b: Any) -> Any:
-        return LANES(LANES, LANES), lambda context, builder, _, values: emit(builder, *values)
+    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [emit(builder, *pair) for pair in _pairs(builder, values)])
 
-    return intrinsic(operation)
+    return intrinsic(lambda _, a, b: (a(a, a), code))
 
 
-add = _lane_by_lane(lambda ir, a, b: ir.fadd(a, b, flags=["contract"]))
-subtract = _lane_by_lane(lambda ir, a, b: ir.fsub(a, b))
-multiply = _lane_by_lane(lambda ir, a, b: ir.fmul(a, b, flags=["contract"]))
-larger = _lane_by_lane(lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), a, b))
-smaller = _lane_by_lane(lambda ir, a, b: ir.select(ir.fcmp_ordered("<", a, b), a, b))
+add = _lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+subtract = _lane_by_lane(lambda builder, a, b: builder.fsub(a, b))
+multiply = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -1,14 +1,12 @@
-"""The models that are layers on the encoded row: the linear SVM, the MLP and the torch networks."""
+"""Layers on the encoded row."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numba import njit
 
 from exai_bench.arrays import Floats
-from exai_bench.explainers.fast.form import Encoded, UnknownModel, softmax
-from exai_bench.explainers.fast.probes import Probes
+from exai_bench.explainers.fast.form import Encoded, softmax
 from exai_bench.models.encoding import Encoder
 
 Layer = tuple[Floats, Floats]  # weights as outputs × inputs, and biases
@@ -46,61 +44,6 @@ class Convolved(Dense):
         padded = np.zeros((encoded.shape[1] + 2, len(encoded)))
         padded[1:-1] = encoded.T
         return self._forward(_convolve(padded, *self.filters))
-
-
-class Linear(Dense):
-    """One layer: a probe's margins are those of its background row, plus a term for each feature of the coalition."""
-
-    def answer(self, probes: Probes, explained: int) -> Floats:
-        starts, steps = first_layer(self, probes)
-        return self.link(steps @ probes.masks.astype(np.float64) + starts[..., None])[explained]
-
-
-def first_layer(model: Dense, probes: Probes) -> tuple[Floats, Floats]:
-    """Units × background rows; and by feature, what taking the row's value adds to those."""
-    (weights, biases), encoder = model.layers[0], model.encoder
-    ends = encoder(np.vstack([probes.background, probes.row]))
-    owners = np.eye(len(probes.row))[encoder.feature_of]
-    return weights @ ends[:-1].T + biases[:, None], (weights[:, None] * (ends[-1] - ends[:-1])) @ owners
-
-
-def svm(estimator: Any, encoder: Encoder) -> Dense:
-    calibrated, *others = estimator.calibrated_classifiers_
-    if others or estimator.method != "sigmoid" or type(calibrated.estimator).__name__ != "LinearSVC":
-        raise UnknownModel
-    slopes, offsets = np.array([(each.a_, each.b_) for each in calibrated.calibrators]).T
-    margin = calibrated.estimator
-    return Linear(encoder, [(slopes[:, None] * margin.coef_, slopes * margin.intercept_ + offsets)], _shared_sigmoids)
-
-
-def mlp(estimator: Any, encoder: Encoder) -> Dense:
-    if estimator.activation != "relu":
-        raise UnknownModel
-    return Dense(encoder, [(w.T, b) for w, b in zip(estimator.coefs_, estimator.intercepts_, strict=True)])
-
-
-def network(estimator: Any, encoder: Encoder) -> Dense:
-    kinds = [type(layer).__name__ for layer in estimator.module]
-    layers = [
-        (layer.weight.detach().numpy(), layer.bias.detach().numpy())
-        for layer in estimator.module
-        if hasattr(layer, "weight")
-    ]
-    convolved = kinds[:5] == ["Unflatten", "Conv1d", "ReLU", "AvgPool1d", "Flatten"] and layers[0][0].shape[2] == 3
-    if kinds[5 * convolved :] != ["Linear", "ReLU"] * (len(layers) - convolved - 1) + ["Linear"]:
-        raise UnknownModel
-    return Convolved(encoder, layers[0], layers[1:]) if convolved else Dense(encoder, layers)
-
-
-def _shared_sigmoids(scores: Floats) -> Floats:
-    """In place: scikit-learn's calibrated probabilities, which fall as the score rises."""
-    np.exp(np.minimum(scores, 700, out=scores), out=scores)
-    scores += 1
-    np.reciprocal(scores, out=scores)
-    if len(scores) == 1:
-        return np.concatenate([1 - scores, scores])
-    scores /= scores.sum(axis=0)
-    return scores
 
 
 @njit(cache=True)

@@ -1,36 +1,26 @@
-"""The votes of the nearest neighbours, by a best-first search of `Boxes`."""
+"""The nearest neighbours' votes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.fast import boxes
 from exai_bench.explainers.fast.boxes import Boxes
+from exai_bench.explainers.fast.distances import Memo, Query
 from exai_bench.explainers.fast.form import Encoded, UnknownModel
-from exai_bench.explainers.fast.lanes import (
-    WIDTH,
-    Singles,
-    add,
-    at_most,
-    larger,
-    least,
-    load,
-    multiply,
-    smaller,
-    spread,
-    store,
-    subtract,
-)
+from exai_bench.explainers.fast.lanes import SINGLES, Singles, aligned, inlined
+from exai_bench.explainers.fast.probes import Distinct, Probes, list_swaps
+from exai_bench.explainers.fast.search import Scratch, search
 from exai_bench.models.encoding import Encoder
 
 ROUNDING = 2.0**-24  # of single precision
 
 
 class Neighbours(Encoded):
-    """Searches in single precision. A vote that rounding or a tie could change is left to the estimator itself."""
+    """A vote that rounding could change goes to a more precise method: at last, as with a tie, to the estimator."""
 
     batch = 16_384
 
@@ -38,133 +28,80 @@ class Neighbours(Encoded):
         if estimator.weights != "uniform" or estimator.effective_metric_ != "euclidean":
             raise UnknownModel
         super().__init__(encoder)
-        self.estimator = estimator
-        self.edges = np.cumsum([len(encoder.numeric), *map(len, encoder.codes.values())])
-        categories = list(map(slice, self.edges, self.edges[1:]))
-        self.boxes = boxes.build(estimator._fit_X, len(encoder.numeric), categories, estimator._y)
+        self.estimator, self.numeric = estimator, len(encoder.numeric)
+        edges = np.cumsum([self.numeric, *map(len, encoder.codes.values())])
+        self.categories = list(map(slice, edges, edges[1:]))
+        self.place_of = np.argsort([*encoder.numeric, *encoder.codes])  # per feature
+        self.boxes = boxes.build(estimator._fit_X, self.numeric, self.categories, estimator._y)
 
     def from_encoded(self, encoded: Floats) -> Floats:
-        k, classes = self.estimator.n_neighbors, len(self.estimator.classes_)
-        votes = _votes(np.ascontiguousarray(encoded), self.edges, self.boxes, k, classes) / k
-        if (doubtful := ~votes.any(axis=1)).any():
-            votes[doubtful] = self.estimator.predict_proba(encoded[doubtful])
-        return votes
+        shares = _shares(self.boxes, self._points(encoded), self._scratch())
+        if (doubtful := ~shares.any(axis=1)).any():
+            shares[doubtful] = self.estimator.predict_proba(encoded[doubtful])
+        return shares
+
+    def answer(self, probes: Probes, explained: int) -> Floats:
+        distinct, places = probes.distinct()
+        ends = self._points(self.encoder(probes.ends))
+        terms = aligned((len(self.boxes.labels), ends.shape[1] + 2, SINGLES), np.float32)
+        shares = _probe_shares(self.boxes, ends, distinct, self.place_of, explained, terms, self._scratch())[places]
+        if (doubtful := (shares < 0) & probes.wanted).any():
+            shares[doubtful] = super().answer(replace(probes, wanted=doubtful), explained)[doubtful]
+        return shares
+
+    def _points(self, encoded: Floats) -> Singles:
+        points = np.empty((len(encoded), len(self.place_of)), np.float32)
+        points[:, : self.numeric] = encoded[:, : self.numeric].clip(-1e15, 1e15)  # beyond which no search is certain
+        for earlier, part in enumerate(self.categories):
+            hot = encoded[:, part] > 0
+            points[:, self.numeric + earlier] = np.where(hot.any(1), part.start + hot.argmax(1), part.stop) + earlier
+        return points
+
+    def _scratch(self) -> Scratch:
+        return Scratch.of(self.boxes, self.estimator.n_neighbors, len(self.estimator.classes_))
 
 
 @njit(cache=True)
-def _votes(queries: Floats, edges: Ints, tree: Boxes, k: int, classes: int) -> Floats:
-    """Per query and class; none at all where they are in doubt.
-
-    While the k nearest so far are of one class, nearer rows of that class can't change the vote, so its nodes wait.
-    """
-    low, high, children, labels, roots, numeric = tree
-    inner, rows = len(children), len(low) // len(labels)
-    votes = np.zeros((len(queries), classes))
-    numbers, codes = np.empty(numeric, np.float32), np.empty(len(edges) - 1, np.int64)
-    bounds = np.empty((inner + 1, WIDTH), np.float32)  # of each open node's children; the last row is for a leaf
-    opened, nearest = np.empty(inner, np.int64), np.empty(inner, np.float32)
-    distances, voters = np.empty(k), np.empty(k, np.int64)  # the k nearest, in order
-    beaten = np.empty(classes)  # per class, the nearest row that is not among them
-
-    for query in range(len(queries)):
-        size = _read(queries[query], edges, numbers, codes)
-        distances[:], voters[:], beaten[:] = np.inf, -1, np.inf
-        radius, settled, count = 1e38, -1, 0
-        node = 0
-        while node >= 0:
-            if node < inner:
-                found = _add_codes(_to_boxes(numbers, low, node * rows, high, node * numeric), codes, low, node * rows)
-                store(bounds, count, found)
-                opened[count], nearest[count] = node, least(found)
-                count += 1
-            else:
-                found = _add_codes(_to_rows(numbers, low, node * rows), codes, low, node * rows)
-                near = at_most(found, spread(radius))
-                if near:
-                    store(bounds, inner, found)
-                    while near:
-                        _offer(bounds[inner, trailing_zeros(near)], labels[node], distances, voters, beaten)
-                        near &= near - 1
-                    radius, settled = min(radius, _reach(distances[-1], size, numeric + len(codes))), voters[0]
-                    for place in range(k):
-                        settled = settled if voters[place] == settled else -1
-            if count < roots:
-                node = count
-                continue
-            node, best, bound = -1, -1, np.float32(radius)
-            for place in range(count):
-                if nearest[place] <= bound and labels[opened[place]] != settled:
-                    best, bound = place, nearest[place]
-            if best >= 0:
-                lane = trailing_zeros(at_most(load(bounds, best), spread(bound)))
-                node, bounds[best, lane] = children[opened[best], lane], np.inf
-                nearest[best] = least(load(bounds, best))
-
-        sure = voters[-1] >= 0
-        for place in range(k):
-            reach = _reach(distances[place], size, numeric + len(codes))
-            for label in range(classes):
-                sure &= label == voters[place] or beaten[label] > reach
-        for place in range(k if sure else 0):
-            votes[query, voters[place]] += 1
-    return votes
+def _shares(tree: Boxes, points: Singles, scratch: Scratch) -> Floats:
+    """Rows × classes; all zero where in doubt."""
+    votes = np.zeros((len(points), len(scratch.beaten)))
+    for row in range(len(points)):
+        if search(tree, Query(points, row), None, _error(tree, points, row), scratch):
+            for place in range(len(scratch.voters)):
+                votes[row, scratch.voters[place]] += 1
+    return votes / len(scratch.voters)
 
 
-@njit(forceinline=True)
-def _read(query: Floats, edges: Ints, numbers: Singles, codes: Ints) -> float:
-    """Fill in the query's numbers and the rows of its categories; gives its squared length."""
+@njit(cache=True)
+def _probe_shares(
+    tree: Boxes, ends: Singles, probes: Distinct, place_of: Ints, explained: int, terms: Singles, scratch: Scratch
+) -> Floats:
+    """Per probe; negative where in doubt."""
+    shares, row = np.full(len(probes.coalitions) + 1, -1.0), len(ends) - 1
+    filled_for, swaps = np.full(len(tree.labels), -1), np.empty(len(place_of), np.int64)
+    for b in range(row):
+        relative, absolute = _error(tree, ends, b)
+        absolute += _error(tree, ends, row)[1]
+        for probe in range(probes.starts[b], probes.starts[b + 1]):
+            count, apart = list_swaps(probes, b, probe, swaps), 0.0  # the probe's squared distance from its end
+            for swap in range(count):
+                place = swaps[swap] = place_of[swaps[swap]]
+                apart += (ends[b, place] - ends[row, place]) ** 2 if place < tree.numeric else 2
+            # The end's distance is at most twice the sum of `apart` and the probe's, and cancels: its error stays.
+            error = 7 * relative, absolute + 4 * relative * apart
+            memo = Memo(terms, filled_for, probes.from_row[probes.coalitions[probe]], swaps, count)
+            if search(tree, Query(ends, b), memo, error, scratch):
+                votes = 0
+                for place in range(len(scratch.voters)):
+                    votes += scratch.voters[place] == explained
+                shares[probe] = votes / len(scratch.voters)
+    return shares
+
+
+@inlined
+def _error(tree: Boxes, points: Singles, row: int) -> tuple[float, float]:
+    """Relative and absolute bounds on a squared distance's error, from rounding its terms and the points."""
     size = 1.0
-    for column in range(len(numbers)):
-        numbers[column] = query[column]
-        size += query[column] ** 2
-    for feature in range(len(codes)):
-        column = edges[feature]
-        while column < edges[feature + 1] and query[column] == 0:
-            column += 1
-        codes[feature] = column + feature
-    return size
-
-
-@njit
-def _reach(distance: float, size: float, terms: int) -> float:
-    """The largest squared distance that rounding, ours or the estimator's, could put in the wrong order with this."""
-    return distance + 2 * ROUNDING * ((terms + 8) * distance + 4 * np.sqrt(distance * size)) + 1e-12 * size
-
-
-@njit(forceinline=True)
-def _offer(distance: float, label: int, distances: Floats, voters: Ints, beaten: Floats) -> None:
-    place = len(distances) - 1
-    if distance >= distances[place]:
-        beaten[label] = min(beaten[label], distance)
-        return
-    beaten[voters[place]] = min(beaten[voters[place]], distances[place])
-    while place and distances[place - 1] > distance:
-        distances[place], voters[place] = distances[place - 1], voters[place - 1]
-        place -= 1
-    distances[place], voters[place] = distance, label
-
-
-@njit(forceinline=True)
-def _to_rows(numbers: Singles, low: Singles, start: int) -> Any:
-    total = other = spread(0)  # two sums take turns, so that neither waits for its last addition
-    for column in range(len(numbers)):
-        gap = subtract(load(low, start + column), spread(numbers[column]))
-        total, other = other, add(total, multiply(gap, gap))
-    return add(total, other)
-
-
-@njit(forceinline=True)
-def _to_boxes(numbers: Singles, low: Singles, start: int, high: Singles, high_start: int) -> Any:
-    total = other = spread(0)
-    for column in range(len(numbers)):
-        value = spread(numbers[column])
-        gap = subtract(larger(smaller(value, load(high, high_start + column)), load(low, start + column)), value)
-        total, other = other, add(total, multiply(gap, gap))
-    return add(total, other)
-
-
-@njit(forceinline=True)
-def _add_codes(total: Any, codes: Ints, low: Singles, start: int) -> Any:
-    for feature in range(len(codes)):
-        total = add(total, load(low, start + codes[feature]))
-    return total
+    for place in range(tree.numeric):
+        size += np.float64(points[row, place]) ** 2
+    return ROUNDING * (points.shape[1] + 16), ROUNDING * size / 2

@@ -8,12 +8,13 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.fast import kernel, lime
-from exai_bench.explainers.fast.checks import TOLERANCE, difference, once
 from exai_bench.explainers.fast.bins import shared_lime
+from exai_bench.explainers.fast.checks import TOLERANCE, difference, once
 from exai_bench.explainers.fast.form import Form, UnknownModel
 from exai_bench.explainers.fast.known import form_of
 from exai_bench.explainers.kernel_shap import KernelShap
 from exai_bench.explainers.tabular_lime import Lime
+from exai_bench.threads import one_thread
 
 CHECKED_BACKGROUND = 2
 CHECKED_SAMPLES = 500
@@ -41,5 +42,6 @@ def _check(explainer: KernelShap | Lime, form: Form) -> str:
     small = shared_lime(task) if isinstance(explainer, Lime) else KernelShap(task)
     X = task.data.X_train[[np.argmin(task.data.y_train), np.argmax(task.data.y_train)]]
     classes = task.model.predict(X)
-    gap = difference(PATHS[type(small)](small, form, X, classes), small(X, classes))
+    with one_thread():  # or the neighbours' ties would be broken by the size of the batch
+        gap = difference(PATHS[type(small)](small, form, X, classes), small(X, classes))
     return "" if gap <= TOLERANCE else f"differed from it by {gap:.2g} of a row's largest value"

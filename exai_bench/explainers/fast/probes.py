@@ -1,12 +1,27 @@
 """The rows that Kernel SHAP asks about, described and not built."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.explainers.fast.lanes import inlined
+
+
+class Distinct(NamedTuple):
+    """Coalitions that differ only where the row equals a background row make the same probe with it.
+
+    Most coalitions are small or nearly whole, so a probe is a few swaps from one end: its background row, or the row.
+    """
+
+    starts: Ints  # per background row, its first probe; and one past the end
+    coalitions: Ints  # per probe
+    differs: Ints  # per background row, as bits: the features in which it differs from the row
+    from_row: Bools  # per coalition, whether the row is the nearer end
+    swapped: Ints  # per coalition, as bits: the features that come from the other end
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,57 +33,64 @@ class Probes:
     masks: Bools  # features × coalitions
     wanted: Bools  # background rows × coalitions; the answers to other probes are ignored
 
+    @property
+    def ends(self) -> Floats:
+        return np.vstack([self.background, self.row])
+
     def without_decoy(self) -> "Probes":
         return replace(self, row=self.row[:-1], background=self.background[:, :-1], masks=self.masks[:-1])
 
     def column(self, feature: int) -> Floats:
         return np.where(self.masks[feature], self.row[feature], self.background[:, [feature]])
 
-    @cached_property
-    def distinct(self) -> tuple[Ints, Ints, Ints]:
-        """The background row and coalition of each distinct wanted probe, and every probe's place among those.
+    def distinct(self) -> tuple[Distinct, Ints]:
+        """The distinct wanted probes, and the place among them of each background row and coalition."""
+        differs = self.row != self.background
+        from_row = 2 * self.masks.sum(axis=0, dtype=np.int32) > differs.any(axis=0).sum()
+        differing, members = _words(differs), _words(self.masks.T)
+        starts, coalitions, places = _distinct(differing, members, self.wanted)
+        return Distinct(starts, coalitions, differing, from_row, np.where(from_row[:, None], ~members, members)), places
 
-        Coalitions that differ only where the row equals the background row make the same probe.
-        """
-        return _distinct(_words(self.row != self.background), _words(self.masks.T), self.wanted)
+
+@inlined
+def list_swaps(probes: Distinct, b: int, probe: int, features: Ints) -> int:
+    """Write the features in which a probe differs from its nearer end; gives their number."""
+    count, coalition = 0, probes.coalitions[probe]
+    for word in range(probes.swapped.shape[1]):
+        bits = probes.swapped[coalition, word] & probes.differs[b, word]
+        while bits:
+            features[count] = 64 * word + trailing_zeros(bits)
+            bits &= bits - 1
+            count += 1
+    return count
 
 
 def _words(flags: Bools) -> Ints:
     """Each row of flags, 64 to a number."""
     padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), bool)
     padded[:, : flags.shape[1]] = flags
-    return np.packbits(padded, axis=1).view(np.int64)
+    return np.packbits(padded, axis=1, bitorder="little").view("<i8")
 
 
 @njit(cache=True)
 def _distinct(differs: Ints, members: Ints, wanted: Bools) -> tuple[Ints, Ints, Ints]:
-    backgrounds, coalitions = np.empty(wanted.size, np.int64), np.empty(wanted.size, np.int64)
-    places = np.zeros(wanted.shape, np.int64)
-    size = 8
-    while size < 4 * len(members):
-        size *= 2
-    table = np.zeros(size, np.int64)  # open addressing; holds places + 1, so that earlier rows' entries count as free
+    """By a hash table that keeps each slot's last probe. A collision only lets a repeat through."""
+    starts, coalitions = np.zeros(len(differs) + 1, np.int64), np.zeros(wanted.size + 1, np.int64)
+    places, table = np.zeros(wanted.shape, np.int64), np.zeros(2**12, np.int64)
     count = 0
     for b in range(len(differs)):
-        start = count
         for c in range(len(members)):
-            if not wanted[b, c]:
-                continue
-            slot = 0
-            for word in range(members.shape[1]):
-                slot ^= members[c, word] & differs[b, word]
-                slot = (slot ^ slot >> 32) * 0x2545F4914F6CDD1D
-            slot >>= 40
-            while True:
-                slot = (slot + 1) & (size - 1)
-                if table[slot] <= start:
-                    backgrounds[count], coalitions[count] = b, c
-                    table[slot] = count = count + 1
-                    break
-                other, unlike = coalitions[table[slot] - 1], 0
+            if wanted[b, c]:
+                slot = 0
                 for word in range(members.shape[1]):
-                    unlike |= (members[c, word] ^ members[other, word]) & differs[b, word]
-                if not unlike:
-                    break
-            places[b, c] = table[slot] - 1
-    return backgrounds[:count], coalitions[:count], places
+                    slot = (slot ^ members[c, word] & differs[b, word]) * 0x2545F4914F6CDD1D
+                slot = slot >> 52 & 2**12 - 1
+                last, unlike = table[slot], 0
+                for word in range(members.shape[1]):
+                    unlike |= (members[c, word] ^ members[coalitions[last], word]) & differs[b, word]
+                new = (unlike != 0) | (last < starts[b]) | (last == count)
+                places[b, c] = table[slot] = count if new else last
+                coalitions[count] = c
+                count += new
+        starts[b + 1] = count
+    return starts, coalitions[:count], places

@@ -1,14 +1,14 @@
 """Sums of decision trees, evaluated for many rows or coalitions at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.explainers.fast.form import Form, softmax
+from exai_bench.explainers.fast.form import Form, leads_over, softmax, softmax_share
 from exai_bench.explainers.fast.probes import Probes
 
 BLOCK = 128  # rows that pass through the trees together
@@ -35,11 +35,14 @@ class Trees(Form):
         return self._link(_sums(self._read(X), self.nodes, self._outputs())).T
 
     def answer(self, probes: Probes, explained: int) -> Floats:
-        if not self.margins and len(self.nodes.values) > 1:  # the other classes are not needed
-            alone = self.nodes._replace(values=self.nodes.values[explained : explained + 1])
-            return replace(self, nodes=alone).answer(probes, 0)
         row, background = self._read(probes.row), self._read(probes.background)
-        return self._link(_mixed_sums(row, background, probes.masks, self.nodes, self._outputs()))[explained]
+        if not self.margins:
+            nodes = self.nodes._replace(values=self.nodes.values[explained : explained + 1])
+            return self._link(_mixed_sums(row, background, probes.masks, nodes, 1))[0]
+        if len(self.nodes.values) < self._outputs():  # each tree serves one class
+            return softmax(_mixed_sums(row, background, probes.masks, self.nodes, self._outputs()))[explained]
+        nodes = self.nodes._replace(values=leads_over(explained, self.nodes.values))
+        return softmax_share(_mixed_sums(row, background, probes.masks, nodes, len(nodes.values)))
 
     def _read(self, X: Floats) -> Floats:
         return np.ascontiguousarray(self.precision(X), np.float64)
@@ -83,7 +86,7 @@ def _mixed_sums(row: Floats, background: Floats, masks: Bools, nodes: Nodes, out
     starts, first_output, feature, threshold, right, values = nodes
     coalitions = masks.shape[1]
     sums, shared = np.zeros((outputs, len(background), coalitions)), np.empty(outputs)
-    reached = np.ones((len(row) + 1, coalitions), np.bool_)  # a stack: which coalitions came each way
+    reached = np.ones((len(row) + 2, coalitions), np.bool_)  # a stack: which coalitions came each way
     pending = np.empty(len(row) + 1, np.int64)
     for b in range(len(background)):
         shared[:] = 0
