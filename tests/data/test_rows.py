@@ -121,7 +121,8 @@ def test_a_number_survives_either_decimal_mark(value):
 
 
 @pytest.mark.parametrize(
-    ("spelled", "value"), [("1 234,5", 1234.5), ("1'234.5", 1234.5), ("−3", -3), ("(3)", -3), ("3-", -3), ("1,234", None)]
+    ("spelled", "value"),
+    [("1 234,5", 1234.5), ("1'234.5", 1234.5), ("−3", -3), ("(3)", -3), ("3-", -3), ("1,234", None)],
 )
 def test_spellings_without_a_known_decimal_mark(spelled, value):
     assert number(spelled, None) == value
