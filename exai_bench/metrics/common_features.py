@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.errors import NotApplicable
+from exai_bench.errors import InputError, NotApplicable
 from exai_bench.metrics.ranking import in_top, top_count
 from exai_bench.metrics.score import Score, mean_interval
 from exai_bench.metrics.subject import Subject
@@ -30,7 +30,7 @@ def measure(subject: Subject) -> CommonFeatures:
     importances = {}
     for model, with_model in subject.each_model().items():
         for explainer, member in with_model.each_explainer().items():
-            with suppress(NotApplicable):
+            with suppress(NotApplicable, InputError):  # its own cells say why
                 importances[f"{model} {explainer}"] = member.importance()
     if len(importances) < 2:
         raise NotApplicable("it takes two rankings")

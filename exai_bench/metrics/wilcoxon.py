@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from exai_bench.data.sampling import balanced
-from exai_bench.errors import NotApplicable
+from exai_bench.errors import InputError, NotApplicable
 from exai_bench.metrics.score import Score
 from exai_bench.metrics.subject import Subject
 from exai_bench.progress import progress
@@ -76,7 +76,7 @@ def measure(subject: Subject) -> Wilcoxon:
     accuracies = {}
     if len(models) > 1 and len(rows) >= folds:
         for name in progress(models, "models"):
-            with suppress(NotApplicable):  # it came fitted
+            with suppress(NotApplicable, InputError):  # it came fitted, or its own cells say what is wrong
                 accuracies[name] = models[name].per_model("folds", partial(fold_accuracies, models[name], rows))
     if len(accuracies) < 2:
         raise NotApplicable("it takes two models that can be trained, and a row per fold")

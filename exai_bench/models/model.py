@@ -1,7 +1,7 @@
 """What explainers and metrics know of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -39,6 +39,7 @@ class Model(ABC):
 
     name: str
     inside: Inside | None = None  # a black box has none
+    notes: Sequence[str] = ()  # sentences that belong beside its results
 
     @abstractmethod
     def predict_proba(self, X: Floats) -> Floats: ...

@@ -42,7 +42,7 @@ def of_model(part: Part) -> ModelResult:
         "dataset": part.dataset,
         "model": name,
         "predictions": part.per_model("predictions", lambda: _predictions(part)).tolist(),
-        "notes": [SEEN_IN_TRAINING] if unsure else [],
+        "notes": [*part.model.notes, *[SEEN_IN_TRAINING] * unsure],
     }
 
 

@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from exai_bench.data.dataset import Dataset
+from exai_bench.data.synthetic import generate
+from exai_bench.models import Model
+from exai_bench.profile import Profile
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+class FunctionModel(Model):
+    name = "function"
+
+    def __init__(self, function):
+        self.function = function
+
+    def predict_proba(self, X):
+        return self.function(X)
+
+
+@pytest.fixture(scope="session")
+def model_of():
+    """Makes a model from a function of rows."""
+    return FunctionModel
+
+
+@pytest.fixture(scope="session")
+def dataset_of():
+    """Makes a data set whose training and test rows are the same."""
+
+    def make(X, y, **more):
+        X, y = np.asarray(X, dtype=float), np.asarray(y)
+        features, classes = [f"f{i}" for i in range(X.shape[1])], [f"c{i}" for i in range(y.max() + 1)]
+        return Dataset("table", features, classes, X, y, X, y, **more)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_profile():
+    return replace(Profile.named("quick"), train_rows=600, test_rows=300, lime_samples=500, background_rows=10)
+
+
+@pytest.fixture(scope="session")
+def small_data(small_profile):
+    return generate(small_profile, seed=0)

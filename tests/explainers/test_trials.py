@@ -1,0 +1,129 @@
+"""Faults that users of shap and lime have reported."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from exai_bench.errors import InputError
+from exai_bench.explainers import EXPLAINERS, Task, attribute
+from exai_bench.models import MODELS
+
+
+@pytest.fixture
+def explain(small_profile):
+    def run(explainer, model, data, X, *, stock=False, **profile):
+        return attribute(EXPLAINERS[explainer], Task(model, data, replace(small_profile, **profile), 0), X, stock=stock)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def square(dataset_of):
+    """Five features and five classes: a row's class is its one large feature, counted from the end."""
+    y = np.arange(300) % 5
+    return dataset_of(np.random.default_rng(0).random((300, 5)) + 5 * np.eye(5)[4 - y], y)
+
+
+@pytest.mark.parametrize("explainer", ["shap", "lime", "shap-defaults", "lime-defaults"])
+@pytest.mark.parametrize("model", ["rf", "lgbm", "svm", "dnn"])
+def test_each_rows_predicted_class_is_explained_on_the_right_axes(explain, square, model, explainer):
+    found = explain(explainer, MODELS[model](square, 0), square, square.X_test[:5])
+
+    assert found.classes.tolist() == [0, 1, 2, 3, 4]
+    assert found.values.argmax(axis=1).tolist() == [4, 3, 2, 1, 0]
+    assert (found.additivity_gap or 0) < 1e-6
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_both_of_two_classes_get_the_right_sign(explain, dataset_of, model):
+    y = np.arange(200) % 2
+    data = dataset_of(np.random.default_rng(0).random((200, 3)) + np.outer(y, [0, 5, 0]), y)
+    found = explain("shap", MODELS[model](data, 0), data, data.X_test[:2])
+
+    assert found.classes.tolist() == [0, 1]
+    assert (found.values[:, 1] > np.abs(found.values[:, [0, 2]]).max(axis=1)).all()
+    assert found.additivity_gap < 1e-6
+
+
+@pytest.mark.parametrize("stock", [True, False])
+@pytest.mark.parametrize(("model", "explainer"), [("svm", "shap"), ("svm", "lime"), ("dnn", "shap"), ("rf", "random")])
+def test_a_rows_values_do_not_depend_on_its_batch(explain, small_data, model, explainer, stock):
+    model, X = MODELS[model](small_data, 0), small_data.X_test[:2]
+    forward, backward, alone = (
+        explain(explainer, model, small_data, rows, stock=stock) for rows in (X, X[::-1], X[1:])
+    )
+
+    np.testing.assert_allclose(backward.values[::-1], forward.values, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(alone.values, forward.values[1:], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("stock", [True, False])
+def test_numpys_global_generator_is_left_alone(explain, small_data, stock):
+    model = MODELS["svm"](small_data, 0)
+    np.random.seed(5)
+    explain("shap", model, small_data, small_data.X_test[:1], stock=stock)
+
+    assert np.random.random() == np.random.RandomState(5).random()
+
+
+@pytest.mark.parametrize("explainer", ["shap", "lime", "lime-defaults"])
+def test_a_model_only_ever_sees_valid_categories(explain, small_data, model_of, explainer):
+    column, seen = small_data.features.index("protocol"), set()
+
+    def predict_proba(X):
+        seen.update(X[:, column])
+        return np.eye(5)[(X[:, column] == 1).astype(int)]
+
+    found = explain(explainer, model_of(predict_proba), small_data, small_data.X_test[:2])
+
+    assert seen == {0, 1, 2}
+    assert found.values.shape == (2, len(small_data.features))
+
+
+def test_all_features_are_kept_unless_the_defaults_are_asked_for(explain, small_data):
+    model, row = MODELS["mlp"](small_data, 0), small_data.X_test[:1]
+    kept = {name: np.count_nonzero(explain(name, model, small_data, row).values) for name in EXPLAINERS}
+
+    assert (kept["shap"], kept["lime"], kept["lime-defaults"]) == (30, 30, 10)
+
+
+def test_a_background_of_500_rows_is_used_whole(explain, small_data, model_of):
+    batches = []
+
+    def predict_proba(X):
+        batches.append(len(X))
+        return np.eye(5)[(X[:, 0] > 9).astype(int)]
+
+    found = explain("shap", model_of(predict_proba), small_data, small_data.X_test[:1], background_rows=500)
+
+    assert found.background_rows == 500
+    assert max(batches) == 500 * 512
+
+
+@pytest.mark.parametrize(
+    ("model", "algorithm", "units"),
+    [
+        ("rf", "Tree SHAP", "probability"),
+        ("lgbm", "Tree SHAP", "margin"),
+        ("dnn", "Deep SHAP", "margin"),
+        ("ada", "Kernel SHAP", "probability"),
+    ],
+)
+def test_the_algorithm_and_units_are_recorded(explain, small_data, model, algorithm, units):
+    found = explain("shap", MODELS[model](small_data, 0), small_data, small_data.X_test[:1])
+
+    assert (found.algorithm, found.units) == (algorithm, units)
+
+
+def test_too_few_coalitions_are_refused_with_the_smallest_budget(explain, dataset_of):
+    data = dataset_of(np.random.default_rng(0).random((40, 78)), np.arange(40) % 2)
+
+    with pytest.raises(InputError, match="78 features with 20 coalitions; use 156 or more"):
+        explain("shap", MODELS["svm"](data, 0), data, data.X_test[:1], coalitions=20)
+
+
+def test_lightgbm_takes_any_column_name(square):
+    data = replace(square, features=["bytes, fwd [s]", '"', "{", "a:b", "é"])
+
+    assert (MODELS["lgbm"](data, 0).predict(data.X_test) == data.y_test).all()

@@ -1,0 +1,118 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from exai_bench.errors import InputError
+from exai_bench.study import environment, results
+
+FILE = Path("accepted.json")
+ACCEPT = {"baseline": str(FILE), "accept": True}
+
+
+def labels(path):
+    return [results.label(cell) for cell in results.all_cells(results.read(path))]
+
+
+def test_a_shortfall_fails_until_it_is_accepted_and_is_known_from_then_on(study):
+    (before,) = study(explainer="random").results["cells"]
+    study(explainer="random", **ACCEPT)
+    (after,) = study(explainer="random", baseline=str(FILE)).results["cells"]
+
+    assert (before["verdict"], after["verdict"]) == ("failed", "known")
+    for words in (f"{before['score']:.3g}", "limit of 0.6", "More rows", "--exai-accept"):
+        assert words in before["reason"]
+
+
+def test_accepting_by_default_writes_into_the_project_and_is_found_there(study, tmp_path):
+    study(explainer="random", baseline=None, accept=True)
+
+    assert labels(tmp_path / "fixtures/baselines/quick.json") == ["sparsity[synthetic-svm-random]"]
+    assert study(explainer="random", baseline=None).results["cells"][0]["verdict"] == "known"
+
+
+def test_accepting_part_of_the_matrix_keeps_the_rest_with_its_versions(study, monkeypatch):
+    study(metric="stability", **ACCEPT)
+    was = environment.packages()
+    monkeypatch.setattr(environment, "packages", lambda: was | {"shap": "99"})
+    study(**ACCEPT)
+
+    assert labels(FILE) == ["sparsity[synthetic-svm-shap]", "stability[synthetic-svm-shap]"]
+    assert [cell.get("packages") for cell in results.read(FILE)["cells"]] == [None, {"shap": was["shap"]}]
+
+
+def test_accepting_again_changes_no_line(study):
+    study(metric="sparsity,efficiency", **ACCEPT)
+    first = FILE.read_text()
+    study(metric="efficiency", **ACCEPT)
+
+    assert FILE.read_text() == first
+    assert sum('"metric"' in line and '"verdict"' in line for line in first.splitlines()) == 2
+
+
+def test_an_erroneous_or_empty_run_is_not_accepted(study, tampered):
+    with pytest.raises(InputError, match="is in error"):
+        study({"explainers": {"broken": tampered(lambda *call: 1 / 0)}}, **ACCEPT)
+    with pytest.raises(InputError, match="measured no cell"):
+        study({"metrics": []}, **ACCEPT)
+
+    assert not FILE.exists()
+
+
+def test_accepting_never_overwrites_a_runs_results_or_other_settings(study):
+    results.write(study().results, Path("results.json"))
+    study(**ACCEPT)
+
+    with pytest.raises(InputError, match="full results"):
+        study(baseline="results.json", accept=True)
+    with pytest.raises(InputError, match="seed 0, and this run 1"):
+        study(seed=1, **ACCEPT)
+
+
+def test_a_runs_results_serve_as_a_baseline(study):
+    results.write(study(explainer="random").results, Path("results.json"))
+
+    assert study(explainer="random", baseline="results.json").results["cells"][0]["verdict"] == "known"
+
+
+def test_a_named_baseline_must_apply_and_a_default_one_gives_a_notice(study, small_data):
+    other = {"datasets": {"synthetic": replace(small_data, source="elsewhere")}}
+    study(**ACCEPT)
+    study(baseline=None, accept=True)
+
+    with pytest.raises(InputError, match="other synthetic data"):
+        study(other, baseline=str(FILE))
+    with pytest.raises(InputError, match="seed 0"):
+        study(seed=1, baseline=str(FILE))
+    with pytest.raises(InputError, match=r"Can't read missing\.json"):
+        study(baseline="missing.json")
+    assert "other synthetic data" in study(other, baseline=None).results["notices"][0]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("{", "not a results file"), ("[]", "no format number"), ('{"format": 2}', "Upgrade"), ('{"format": 1}', "lacks")],
+)
+def test_a_file_that_is_no_baseline_is_named(study, content, message):
+    FILE.write_text(content)
+
+    with pytest.raises(InputError, match=message):
+        study(baseline=str(FILE))
+
+
+def test_cells_are_missing_only_if_no_option_left_them_out(study):
+    whole = study(model="svm,mlp", **ACCEPT).study.settings
+    only_svm = {"models": {"svm": whole.models["svm"]}}
+
+    assert study(model="svm", baseline=str(FILE)).missing(["sparsity"]) == []
+    assert [key.id for key in study(only_svm, model=None, baseline=str(FILE)).missing(["sparsity"])] == [
+        "synthetic-mlp-shap"
+    ]
+
+
+def test_results_are_strict_json_that_reads_back_whole(study):
+    found = study(metric="sparsity,efficiency").results
+    results.write(found, FILE)
+
+    assert json.loads(FILE.read_text(), parse_constant=pytest.fail)["cells"] == found["cells"]
