@@ -18,7 +18,7 @@ from exai_bench.progress import progress
 from exai_bench.seeds import derive, generator
 
 MOST_REAL_ROWS = 5_000  # a fifth of them is held out
-STRONG = {"n_estimators": 50, "max_leaf_nodes": 64}
+DETECTOR_TREES = 50  # grown in full: a weaker attacker would flatter the explainer
 AGREEMENT_ROWS = 1_000
 
 
@@ -34,7 +34,7 @@ class Attack:
 
     @cached_property
     def detector(self) -> Detector:
-        return self.subject.per_explainer("detector", lambda: self.train_detector(**STRONG))
+        return self.subject.per_explainer("detector", lambda: self.train_detector(n_estimators=DETECTOR_TREES))
 
     def train_detector(self, **size: Any) -> Detector:
         rows, held_out = self.subject.per_explainer("probes", self._real_rows_and_probes)

@@ -18,7 +18,7 @@ def svm(data: Dataset, seed: int) -> Model:
     from sklearn.svm import LinearSVC
 
     encoder = Encoder(data)
-    margin = LinearSVC(C=0.1, dual=False, tol=1e-3, random_state=seed)
+    margin = LinearSVC(C=0.01, dual=False, tol=1e-8, random_state=seed)  # stopped early, it differs by processor
     calibrated = CalibratedClassifierCV(margin, method="sigmoid", cv=2, ensemble=False)
     calibrated.fit(encoder(data.X_train), data.y_train, sample_weight=balanced_weights(data.y_train))
     return Trained("svm", calibrated, encoder)
