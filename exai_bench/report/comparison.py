@@ -1,0 +1,157 @@
+"""Two runs side by side. What counts as drift is decided by the gauge that gives a run its verdicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from exai_bench.errors import InputError
+from exai_bench.metrics import METRICS
+from exai_bench.metrics.ranking import top_count
+from exai_bench.report import overlays
+from exai_bench.report.document import Block, Document, Entry, Group, Mark, Notes, Table
+from exai_bench.report.duel import common_count, estimates
+from exai_bench.report.view import View, has_score, top_features
+from exai_bench.report.wording import counted, listed, member
+from exai_bench.study.drift import EVIDENCE, FEATURES_NAMED, Change, Gauge, Move, changed_packages, mismatch
+from exai_bench.study.results import CellResult, Results, find, label
+
+MOVE_COLUMNS = ["Cell", "Figure", "Old", "New", "Noise", "Cause"]
+
+
+class Comparison:
+    def __init__(self, old: Results, new: Results, *, gate_seconds: bool) -> None:
+        _refuse_unlike(old, new)
+        self.old, self.new = View(old), View(new)
+        machines = {each.get("machine", {}).get("id") for each in (old, new)}
+        self.same_machine = len(machines - {None}) == len(machines) == 1
+        self.gate_seconds = gate_seconds
+        gauge = Gauge(old, new, self.new.thresholds)
+        timed = replace(gauge, gate_seconds=gate_seconds and self.same_machine)
+        self.pairs = [(was, now) for was in self.old.cells if was["watched"] and (now := _measured(self.new, was))]
+        self.changes = [
+            (now, change)
+            for _, now in self.pairs
+            if (change := (timed if "score" in now["watched"] else gauge).change(now))
+        ]
+        self.moved = [(cell, change) for cell, change in self.changes if change.drifted]
+        self.lost = [cell for cell in self.old.cells if cell["watched"] and not _measured(self.new, cell)]
+        self.added = [cell for cell in self.new.cells if cell["watched"] and not _measured(self.old, cell)]
+
+    @property
+    def drifted(self) -> bool:
+        return bool(self.moved or self.lost)
+
+    def document(self) -> Document:
+        outcome = (
+            f"Of {counted(len(self.changes), 'cell')} compared, {len(self.moved)} moved beyond noise. "
+            f"Missing from the new run: {len(self.lost)}. Only in the new run: {len(self.added)}."
+        )
+        within = [row for cell, change in self.changes for row in _moves(cell, change, beyond_noise=False)]
+        added: list[list[Entry]] = [[label(cell), cell["score"]] for cell in self.added]
+        sections = [
+            Group("Top features", [self._top_features()]),
+            overlays.section(self.new, self.pairs, [cell for cell, _ in self.moved]),
+            Group("Timing", [self._timings()]),
+            Group("New cells", [Table("added", "Only in the new run", ["Cell", "Score"], added)]),
+            Group(
+                "Within noise", [Table("within", "Figures that moved within their noise", MOVE_COLUMNS[:-1], within)]
+            ),
+        ]
+        return Document("Drift" if self.drifted else "No drift", outcome, self._opening(), sections)
+
+    def summary(self) -> list[Block]:
+        return [*self._opening(), self._top_features(), self._timings()]
+
+    def _opening(self) -> list[Block]:
+        packages = changed_packages(self.old.results["packages"], self.new.results["packages"])
+        for _, change in self.moved:  # a cell of a baseline may have been accepted under other versions
+            packages |= change.packages
+        causes = dict.fromkeys(change.cause for _, change in self.moved)
+        moves = [[*row, change.cause] for cell, change in self.moved for row in _moves(cell, change, beyond_noise=True)]
+        features = Table("features", "Features that moved", ["Explanations", "Count", "Furthest"], self._features())
+        versions = [[name, *both] for name, both in packages.items()]
+        return [
+            Notes(list(self._warnings()), warning=True),
+            Table("versions", "Changed packages", ["Package", "Old", "New"], versions)
+            or Notes(["No package changed."]),
+            Notes([f"Drift caused by the {cause}: {EVIDENCE[cause]}." for cause in causes]),
+            Table("moved", "Figures that moved beyond their noise", MOVE_COLUMNS, moves),
+            features,
+            Table("lost", "Missing from the new run", ["Cell", "There it is"], [self._absence(c) for c in self.lost]),
+            Notes([f"Only in the new run: {listed([label(cell) for cell in self.added], 3)}."] * bool(self.added)),
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        for side, view in (("old", self.old), ("new", self.new)):
+            if not view.results.get("complete", True):
+                yield f"The {side} run is partial."
+        if self.gate_seconds and not self.same_machine:
+            yield "Seconds are not gated: the two files don't hold seconds from one machine."
+        if unlike := [label(now) for was, now in self.pairs if was.get("members") != now.get("members")]:
+            yield f"Not compared, as they cover other models or explainers: {listed(unlike)}."
+
+    def _absence(self, cell: CellResult) -> list[Entry]:
+        now = _same(self.new, cell)
+        return [label(cell), Mark(now["verdict"], now.get("reason", ""), now["verdict"]) if now else "absent"]
+
+    def _features(self) -> list[list[Entry]]:
+        """Several metrics read the same explanations, which are listed once."""
+        moved = {f"{cell['dataset']} {member(cell)}": change.features for cell, change in self.moved if change.features}
+        return [[who, len(moves), "; ".join(map(str, moves[:FEATURES_NAMED]))] for who, moves in moved.items()]
+
+    def _top_features(self) -> Table:
+        rows: list[list[Entry]] = []
+        for now in (each for dataset in self.new.datasets for each in self.new.explanations(dataset)):
+            if was := find(self.old.results["explanations"], now):
+                k = top_count(len(now["importance"]))
+                before, after = (
+                    [view.features(now["dataset"])[index] for index in top_features(each["importance"], k)]
+                    for view, each in ((self.old, was), (self.new, now))
+                )
+                if set(before) != set(after) or before[:1] != after[:1]:
+                    turnover = (", ".join(n for n in a if n not in b) for a, b in ((before, after), (after, before)))
+                    firsts = (", ".join(top[:1]) for top in (before, after))
+                    rows.append([f"{now['dataset']} {member(now)}", k, *turnover, *firsts])
+        columns = ["Explanations", "Top", "Left", "Entered", "First before", "First now"]
+        return Table("top", "Top features that changed", columns, rows)
+
+    def _timings(self) -> Table:
+        rows: list[list[Entry]] = []
+        for cells in self.pairs:
+            if METRICS[cells[0]["metric"]].timed and all(map(has_score, cells)):
+                detailed = all("detail" in cell for cell in cells)
+                was, now = (
+                    [e.value for e in estimates(self.new, cells)]
+                    if detailed
+                    else [c["watched"]["score"] for c in cells]
+                )
+                rows.append([label(cells[1]), common_count(cells) if detailed else None, was, now, now / (was or 1e-9)])
+        note = "" if self.same_machine else "The runs come from different machines."
+        return Table("timing", "Seconds per row", ["Cell", "At rows", "Old", "New", "New over old"], rows, note)
+
+
+def _refuse_unlike(old: Results, new: Results) -> None:
+    shared = [name for name in new["datasets"] if name in old["datasets"]]
+    reasons: Sequence[str] = [mismatch(old, new, name) for name in shared] or [
+        f"it has {', '.join(old['datasets'])}, and this run {', '.join(new['datasets'])}"
+    ]
+    if reason := next(filter(None, reasons), ""):
+        raise InputError(f"The old file can't be compared with the new run: {reason}.")
+
+
+def _same(view: View, cell: CellResult) -> CellResult | None:
+    return view.cell(cell["metric"], cell["dataset"], cell["model"], cell["explainer"])
+
+
+def _measured(view: View, cell: CellResult) -> CellResult | None:
+    found = _same(view, cell)
+    return found if found and found["watched"] and found["verdict"] not in ("error", "skipped") else None
+
+
+def _moves(cell: CellResult, change: Change, *, beyond_noise: bool) -> list[list[Entry]]:
+    """A cell that drifted by its features alone still gets a line, with the one that moved furthest."""
+    moves: list[Move] = [move for move in change.figures if move.beyond_noise == beyond_noise]
+    if beyond_noise:
+        moves = moves or change.features[:1]
+    else:
+        moves = [move for move in moves if abs(move.new - move.old) > move.noise / 100]  # more than rounding
+    return [[label(cell), move.name, *map(float, (move.old, move.new, move.noise))] for move in moves]

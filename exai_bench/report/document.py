@@ -1,0 +1,110 @@
+"""What a report is made of. Sections describe their content with these, and each format draws them its own way."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from exai_bench.report.charts import Panel
+
+Plain = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A table entry with a remark below it, a tone (such as a verdict) or its owner's colour."""
+
+    value: Plain
+    note: str = ""
+    tone: str = ""
+    colour: str = ""
+
+
+Entry = Plain | Mark
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its exported files
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Entry]]
+    note: str = ""
+    cards: bool = False  # on a narrow screen, a row becomes a card
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(marked(row[column]).value, int | float) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    panels: Sequence[Panel]
+    note: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.panels)
+
+
+@dataclass(frozen=True)
+class Notes:
+    lines: Sequence[str]
+    warning: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.lines)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Blocks under a heading. Empty blocks are false, and are left out."""
+
+    title: str
+    blocks: Sequence["Block"]
+    intro: str = ""
+    folded: bool = False
+
+    def __iter__(self) -> Iterator["Block"]:
+        return filter(None, self.blocks)
+
+    def __bool__(self) -> bool:
+        return any(self.blocks)
+
+
+Block = Table | Figure | Notes | Group
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    opening: Sequence[Block]  # the first screen
+    sections: Sequence[Group] = field(default_factory=list)
+
+
+def leaves(blocks: Iterable[Block]) -> Iterator[Table | Figure | Notes]:
+    for block in filter(None, blocks):
+        yield from leaves(block) if isinstance(block, Group) else [block]
+
+
+def marked(entry: Entry) -> Mark:
+    return entry if isinstance(entry, Mark) else Mark(entry)
+
+
+def shown(value: Plain) -> str:
+    """An entry as people read it."""
+    if isinstance(value, str):
+        return value
+    if value is None or not math.isfinite(value):
+        return "-"
+    if isinstance(value, int) or abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:.{1 if abs(value) >= 10 else 3}f}"
+
+
+def in_one_line(entry: Entry) -> str:
+    mark = marked(entry)
+    return " ".join((shown(mark.value) + (f" ({mark.note})" if mark.note else "")).splitlines())

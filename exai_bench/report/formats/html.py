@@ -1,0 +1,65 @@
+"""Documents as pages without scripts or outside files. Panels are HTML and SVG, at a fraction of matplotlib's cost."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from exai_bench.report.charts import Bars, Lines, Series, legend
+from exai_bench.report.document import Block, Document, marked, shown
+from exai_bench.report.palette import MARKERS, shade
+
+LEFT, RIGHT, TOP, BOTTOM = 58, 304, 10, 170  # of a line chart's frame, in a drawing of 320 × 210
+MARKER_SIZE = 3.2
+
+
+def page(document: Document) -> str:
+    return _environment().get_template("page.html").render(document=document)
+
+
+def fragment(blocks: Iterable[Block]) -> str:
+    """Its styles apply to nothing around it."""
+    return _environment().get_template("fragment.html").render(blocks=blocks)
+
+
+def _across(share: float) -> float:
+    return round(LEFT + share * (RIGHT - LEFT), 1)
+
+
+def _up(share: float) -> float:
+    return round(BOTTOM - share * (BOTTOM - TOP), 1)
+
+
+def _points(panel: Lines, series: Series) -> list[tuple[float, float]]:
+    return [(_across(panel.x.place(x)), _up(panel.y.place(y))) for x, y in zip(series.x, series.y, strict=True)]
+
+
+def _path(points: Iterable[tuple[float, float]]) -> str:
+    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+
+
+def _markers(marker: str, points: Iterable[tuple[float, float]]) -> str:
+    outline = [(dx * MARKER_SIZE, dy * MARKER_SIZE) for dx, dy in MARKERS[marker]]
+    return "".join(_path((x + dx, y - dy) for dx, dy in outline) + "Z" for x, y in points)
+
+
+def _segments(panel: Bars) -> Iterator[list[tuple[str, float, float, float]]]:
+    """Per bar, each layer's colour, value, left edge and width; the last two in percent."""
+    axis = panel.axis
+    for row in range(len(panel.labels)):
+        start, parts = 0.0, []
+        for style, values in panel.layers:
+            left, right = sorted(100 * axis.place(end) for end in (start, start + values[row]))
+            parts.append((style.colour, values[row], round(left, 1), round(right - left, 1)))
+            start += values[row]
+        yield parts
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("exai_bench.report.formats")
+    found = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    helpers = (_across, _up, _points, _path, _markers, _segments, legend, marked, shown, shade)
+    found.globals |= {helper.__name__.lstrip("_"): helper for helper in helpers}
+    found.globals["kind"] = lambda value: type(value).__name__
+    return found

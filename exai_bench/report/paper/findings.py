@@ -1,0 +1,195 @@
+"""What a run says about each claim of the paper. A finding holds, fails, or is undecided (`None`)."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from exai_bench.metrics.wilcoxon import ALPHA
+from exai_bench.report.document import shown
+from exai_bench.report.duel import Bout, Duel, Estimate, against, bouts, common_count, duels, pairs, race, wilson
+from exai_bench.report.paper.published import DATASETS, RIVALS
+from exai_bench.report.view import View, score, split
+from exai_bench.report.wording import counted, proper
+from exai_bench.study.results import CellResult
+
+CLEAR_DROP = 0.1  # of accuracy, on average along the curve
+HALF = 0.5
+MUCH_SLOWER = 10  # times
+QUICK_FOR_SHAP = ("rf", "lgbm", "dnn")
+
+
+@dataclass(frozen=True)
+class Finding:
+    holds: bool | None = None
+    evidence: str = "Not measured."
+
+
+def shap_is_better(metric: str) -> Callable[[View], Finding]:
+    return lambda view: _won(duels(view, RIVALS, *DATASETS)[metric], "shap")
+
+
+def drops_only_on_nsl_kdd(view: View) -> Finding:
+    cells = [cell for cell in _cells(view, "descriptive_accuracy") if cell["detail"]["retrained"]]
+    drops = {
+        dataset: median(cell["detail"]["retrained"]["accuracy"][0] - score(cell) for cell in own)
+        for dataset, own in split(cells, "dataset").items()
+    }
+    if not drops:
+        return Finding()
+    agrees = [(drops[name] > CLEAR_DROP) == (name == "nsl-kdd") if name in drops else None for name in DATASETS]
+    listed = ", ".join(f"{name} {shown(drop)}" for name, drop in drops.items())
+    return Finding(all_of(agrees), f"Accuracy less the area, median: {listed}. Above {CLEAR_DROP} counts as clear.")
+
+
+def equally_stable(view: View) -> Finding:
+    """Failing to find a difference shows no equality, so the gap is tested against a margin on both sides."""
+    duel, margin = duels(view, RIVALS, *DATASETS)["stability"], view.thresholds["stability"]["noise"]
+    if not duel.bouts:
+        return Finding()
+    leads = [bout.lead for bout in duel.bouts]
+    within = all_of([_above(leads, -margin), _above([-lead for lead in leads], -margin)])
+    return Finding(within, f"{_told(duel)} Equal means a gap shown to be within {margin:g}.")
+
+
+def local_exceeds_global(view: View) -> Finding:
+    gaps = [cell["detail"]["local"] - score(cell) for cell in _cells(view, "stability")]
+    if not gaps:
+        return Finding()
+    evidence = f"Local less global, median of {counted(len(gaps), 'cell')}: {shown(median(gaps))}"
+    return Finding(_above(gaps, 0), f"{evidence} (p {shown(against(gaps, 0))}).")
+
+
+def both_can_be_fooled(view: View) -> Finding:
+    found, rows = split(_cells(view, "biased_rule"), "explainer"), view.results["settings"]["attacked_rows"]
+    if len(found) < len(RIVALS):
+        return Finding()
+
+    def fooled(cell: CellResult) -> bool | None:
+        low, high = wilson(score(cell), rows)
+        shows_unattacked = cell["detail"]["unattacked"]["biased"][0] > HALF
+        return True if high < HALF and shows_unattacked else False if low > HALF else None
+
+    outcomes = [list(map(fooled, cells)) for cells in found.values()]
+    holds = all_of(True if any(own) else None if None in own else False for own in outcomes)
+    shares = "; ".join(f"{proper(name)} {', '.join(shown(score(cell)) for cell in own)}" for name, own in found.items())
+    return Finding(holds, f"Share of rows with the biased feature first under attack, per data set: {shares}.")
+
+
+def lime_needs_a_better_detector(view: View) -> Finding:
+    """Each explainer gives way somewhere between the best detector that failed and the worst that succeeded."""
+    outcomes, told = [], []
+    for cells in pairs(view, "biased_rule", RIVALS, *DATASETS):
+        (shap_low, shap_high), (lime_low, lime_high) = map(_giving_way, cells)
+        outcomes.append(True if lime_low > shap_high else False if shap_low > lime_high else None)
+        ranges = f"SHAP {shap_low:.2f} to {shap_high:.2f}, LIME {lime_low:.2f} to {lime_high:.2f}"
+        told.append(f"{cells[0]['dataset']}: {ranges}")
+    return Finding(_unanimous(outcomes), f"The F1 at which each gives way. {'; '.join(told)}.") if told else Finding()
+
+
+def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
+    found = [bout for bout in bouts(view, "efficiency", RIVALS, *DATASETS) if bout.model in QUICK_FOR_SHAP]
+    return _won(Duel.of("efficiency", RIVALS, found), "shap")
+
+
+def shap_is_quicker_for_one_row(view: View) -> Finding:
+    return _won(_whole_calls(view, lambda cells: 1), "shap")
+
+
+def lime_is_quicker_otherwise(view: View) -> Finding:
+    def rows(cells: Sequence[CellResult]) -> int | None:
+        return count if (count := common_count(cells)) > 1 and cells[0]["model"] not in QUICK_FOR_SHAP else None
+
+    return _won(_whole_calls(view, rows), "lime")
+
+
+def top_features_overlap_little(view: View) -> Finding:
+    shares, chance = [], []
+    for cell in view.measured("common_features", *DATASETS):
+        places = {name: place for place, name in enumerate(cell["members"])}
+        for model in view.models:
+            shap, lime = (places.get(f"{model} {name}") for name in RIVALS)
+            if shap is not None and lime is not None:
+                shares.append(cell["detail"]["shared"][shap][lime] / cell["detail"]["k"])
+                chance.append(cell["control"] or 0)
+    if not shares:
+        return Finding()
+    return Finding(
+        _above([-share for share in shares], -HALF),
+        f"On the same model they share a median {shown(median(shares))} of the top k; chance gives "
+        f"{shown(median(chance))} ({counted(len(shares), 'pair')}). Under half counts as little.",
+    )
+
+
+def shap_is_much_slower_on_the_cnn(view: View) -> Finding:
+    ratios = [math.exp(-bout.lead) for bout in bouts(view, "efficiency", RIVALS, *DATASETS) if bout.model == "cnn"]
+    if not ratios:
+        return Finding()
+    evidence = f"SHAP's time per row over LIME's: {', '.join(map(shown, ratios))}. {MUCH_SLOWER} or more would agree."
+    return Finding(_unanimous([ratio >= MUCH_SLOWER for ratio in ratios]), evidence)
+
+
+def shap_runs_out_of_memory_on_the_cnn(view: View) -> Finding:
+    cells = view.measured("efficiency", *DATASETS, model="cnn", explainer="shap")
+    if not cells:
+        return Finding()
+    peak, limit = max(cell["detail"]["peak_bytes"] for cell in cells) / 1e9, view.thresholds["efficiency"]["gigabytes"]
+    return Finding(peak > limit, f"Its peak is {shown(peak)} GB, against a limit of {limit:g}.")
+
+
+def most_models_differ(view: View) -> Finding:
+    cells = view.measured("wilcoxon", *DATASETS)
+    tests = [pair for cell in cells if cell["detail"]["decidable"] for pair in cell["detail"]["pairs"]]
+    if not tests:
+        return Finding(None, "There are too few folds to reach a corrected p below 0.05.") if cells else Finding()
+    raw, corrected = (sum(pair[p] < ALPHA for pair in tests) for p in ("p", "p_holm"))
+    holds = True if corrected > len(tests) * HALF else False if raw <= len(tests) * HALF else None
+    return Finding(holds, f"Of {len(tests)} pairs, {raw} differ before Holm's correction and {corrected} after it.")
+
+
+def all_of(outcomes: Iterable[bool | None]) -> bool | None:
+    found = set(outcomes)
+    return False if False in found else None if None in found else True
+
+
+def _unanimous(outcomes: Sequence[bool | None]) -> bool | None:
+    return outcomes[0] if len(set(outcomes)) == 1 else None
+
+
+def _above(values: Sequence[float], limit: float) -> bool | None:
+    """Whether a signed-rank test puts the values above the limit, below it, or neither."""
+    decided = against(values, limit) < ALPHA and round(median(values) - limit, 12)
+    return median(values) > limit if decided else None
+
+
+def _cells(view: View, metric: str) -> list[CellResult]:
+    return [cell for cell in view.measured(metric, *DATASETS) if cell["explainer"] in RIVALS]
+
+
+def _won(duel: Duel, claimed: str) -> Finding:
+    return Finding(duel.winner == claimed if duel.winner else None, _told(duel)) if duel.bouts else Finding()
+
+
+def _told(duel: Duel) -> str:
+    ahead = sum(bout.lead > 0 for bout in duel.bouts)
+    return (
+        f"SHAP is ahead in {ahead} of {counted(len(duel.bouts), 'pair')}, with medians of "
+        f"{' against '.join(map(shown, duel.medians))} (p {shown(duel.p_holm)}): {duel.verdict}."
+    )
+
+
+def _giving_way(cell: CellResult) -> tuple[float, float]:
+    sweep = cell["detail"]["sweep"]
+    resisted = max((point["detector_f1"] for point in sweep if point["biased_first"] >= HALF), default=0)
+    fooled = min((point["detector_f1"] for point in sweep if point["biased_first"] < HALF), default=1)
+    return min(resisted, fooled), max(resisted, fooled)
+
+
+def _whole_calls(view: View, rows: Callable[[Sequence[CellResult]], int | None]) -> Duel:
+    """Times with their set-up, as the paper takes them, at the count that `rows` picks for each pair."""
+    found: list[Bout] = []
+    for cells in pairs(view, "efficiency", RIVALS, *DATASETS):
+        times = [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == rows(cells)]
+        if times:
+            found.append(race(view, str(cells[0]["model"]), *(Estimate(time, time, time) for time in times)))
+    return Duel.of("efficiency", RIVALS, found)
