@@ -36,11 +36,11 @@ def top_count(features: int) -> int:
 
 def degenerate(values: Floats, classes: Ints) -> Bools:
     """Per row: is it all zero, not finite, or the same as a row of another predicted class?"""
-    finite = np.isfinite(values).all(axis=1)
-    _, vector = np.unique(np.where(finite[:, None], values, 0) + 0.0, axis=0, return_inverse=True)
+    values = np.where(np.isfinite(values).all(axis=1, keepdims=True), values, 0)
+    _, vector = np.unique(values, axis=0, return_inverse=True)
     vector = vector.ravel()
     classes_per_vector = np.bincount(np.unique(np.column_stack([vector, classes]), axis=0)[:, 0])
-    return ~finite | ~values.any(axis=1) | (classes_per_vector[vector] > 1)
+    return ~values.any(axis=1) | (classes_per_vector[vector] > 1)
 
 
 def sound(values: Floats, classes: Ints) -> Floats:

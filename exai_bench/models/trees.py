@@ -1,9 +1,12 @@
 """The tree ensembles. They take the columns as they are, with categories as codes."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.models.model import Inside, Model
 from exai_bench.models.trained import Trained, balanced_weights
@@ -32,7 +35,7 @@ def lgbm(data: Dataset, seed: int) -> Model:
         verbose=-1,
     )
     model = Trained("lgbm", boosted.fit(data.X_train, data.y_train))
-    margins = partial(boosted.booster_.predict, raw_score=True, num_threads=1)
+    margins: Callable[[Floats], Any] = partial(boosted.booster_.predict, raw_score=True, num_threads=1)
     model.inside = Inside("tree", boosted, "margin", np.asarray, margins, *_in_order(data))
     return model
 

@@ -64,9 +64,7 @@ class Cell(Part):
     @property
     def degenerate(self) -> str:
         """Empty, unless too many of the measured explanations are degenerate."""
-        share = (
-            self.summaries["explanation"]["degenerate"] if "explanation" in self.summaries else self.record.degenerate
-        )  # type: ignore[union-attr]
+        share = self.summaries.get("explanation", vars(self.record))["degenerate"]
         if share <= (self.settings.thresholds["explanations"] | self.expected)["degenerate"]:
             return ""
         return (

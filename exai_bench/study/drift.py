@@ -97,7 +97,8 @@ class Gauge:
         was = counterpart(self.old, self.new, cell)
         if was is None or not cell["watched"]:
             return None
-        figures, features = self._figures(was, cell), []
+        figures = self._figures(was, cell)
+        features: list[Move] = []
         shift = self._prediction_shift(cell)
         if cell["metric"] == "classifier":
             figures.append(Move("change of predictions", 0, shift, self.thresholds["predictions"]["noise"]))

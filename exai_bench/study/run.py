@@ -111,8 +111,9 @@ class Run:
             return []
         if self.options.baseline == "none":
             return []
+        notices: list[str] = []
         if self.named:
-            found, notices = [baseline.named(self.named, self.results)], []
+            found = [baseline.named(self.named, self.results)]
         else:
             found, notices = baseline.defaults(self.study.settings.project, self.results)
         if self.options.gate_seconds and all(
