@@ -9,6 +9,8 @@ from exai_bench.explainers.fast.lanes import SINGLES, Singles, aligned
 
 GROUP_ROWS = SINGLES * SINGLES // 2  # leaves are not full, so this many rows make about a node of them
 
+Level = list[tuple[int, Ints]]  # per node, its class and its children's places in the level below
+
 
 class Boxes(NamedTuple):
     """Each node holds one class. Its lanes are its children, which in a leaf are training rows.
@@ -27,7 +29,28 @@ class Boxes(NamedTuple):
 
 def build(points: Floats, numeric: int, categories: list[slice], labels: Ints) -> Boxes:
     """`points` are encoded rows: `numeric` columns, then one slice of one-hot columns per categorical feature."""
-    roots, groups, leaves = [], [], []  # of each, its label and children
+    roots, groups, leaves = _levels(points, labels)
+    rows = np.hstack([points[:, :numeric], *(_code_distances(points[:, part]) for part in categories)])
+    lows, highs = [rows.astype(np.float32)[:, None]], [points[:, None, :numeric].astype(np.float32)]
+    for level in leaves, groups, roots:
+        children = _children(level)
+        unused = children[..., None] < 0
+        lows.insert(0, np.where(unused, np.inf, lows[0].min(axis=1)[children]))
+        highs.insert(0, np.where(unused, -np.inf, highs[0].max(axis=1)[children]))
+    return Boxes(
+        _by_lane(lows[:3]),
+        _by_lane(highs[:2]),
+        np.vstack([_children(roots) + len(roots), _children(groups) + len(roots) + len(groups)]),
+        np.array([label for label, _ in roots + groups + leaves], np.int64),
+        len(roots),
+        numeric,
+    )
+
+
+def _levels(points: Floats, labels: Ints) -> tuple[Level, Level, Level]:
+    roots: Level = []
+    groups: Level = []
+    leaves: Level = []
     for label in np.unique(labels):
         first_group = len(groups)
         for group in _split(points, np.flatnonzero(labels == label), GROUP_ROWS):
@@ -35,24 +58,14 @@ def build(points: Floats, numeric: int, categories: list[slice], labels: Ints) -
             leaves += [(label, rows) for rows in _split(points, group, SINGLES)]
             groups += [(label, part) for part in _runs(first_leaf, len(leaves))]
         roots += [(label, part) for part in _runs(first_group, len(groups))]
+    return roots, groups, leaves
 
-    rows = np.hstack([points[:, :numeric], *(_code_distances(points[:, part]) for part in categories)])
-    lows, highs, children = [], [], []
-    low, high = rows.astype(np.float32), points[:, :numeric].astype(np.float32)
-    for level in leaves, groups, roots:
-        members = np.array([np.pad(part, (0, SINGLES - len(part)), constant_values=-1) for _, part in level])
-        empty = members[..., None] < 0
-        low, high = np.where(empty, np.inf, low[members]), np.where(empty, -np.inf, high[members])
-        lows, highs, children = [low, *lows], [high, *highs], [members, *children]
-        low, high = low.min(axis=1), high.max(axis=1)
-    return Boxes(
-        _by_lane(lows),
-        _by_lane(highs[:2]),
-        np.vstack([children[0] + len(roots), children[1] + len(roots) + len(groups)]),
-        np.array([label for label, _ in roots + groups + leaves], np.int64),
-        len(roots),
-        numeric,
-    )
+
+def _children(level: Level) -> Ints:
+    children = np.full((len(level), SINGLES), -1)
+    for lanes, (_, used) in zip(children, level, strict=True):
+        lanes[: len(used)] = used
+    return children
 
 
 def _split(points: Floats, rows: Ints, limit: int) -> list[Ints]:

@@ -25,7 +25,7 @@ from exai_bench.explainers.fast.lanes import (
 
 class Query(NamedTuple):
     points: Singles  # rows × places; a category is given as its row within a node
-    index: int  # of the row that is meant; for a probe, of its background row, and the explained row comes last
+    which: int  # the row that is meant; for a probe its background row, and the explained row comes last
 
 
 class Memo(NamedTuple):
@@ -35,16 +35,16 @@ class Memo(NamedTuple):
     filled_for: Ints  # per node, the background row that its terms are for
     from_row: bool
     swaps: Ints  # places
-    count: int  # of swaps
+    swap_count: int
 
 
 @inlined
 def measure(tree: Boxes, node: int, query: Query) -> Any:
     total = other = spread(np.float32(0))  # two sums take turns, so that neither waits for its last addition
     for place in range(tree.numeric):
-        total, other = other, add(total, _numeric(tree, node, place, query.points[query.index, place]))
+        total, other = other, add(total, _numeric(tree, node, place, query.points[query.which, place]))
     for place in range(tree.numeric, query.points.shape[1]):
-        total = add(total, _category(tree, node, query.points[query.index, place]))
+        total = add(total, _category(tree, node, query.points[query.which, place]))
     return add(total, other)
 
 
@@ -52,11 +52,11 @@ def measure(tree: Boxes, node: int, query: Query) -> Any:
 def measure_probe(tree: Boxes, node: int, query: Query, memo: Memo) -> Any:
     places = query.points.shape[1]
     start = node * (places + 2)
-    if memo.filled_for[node] != query.index:
+    if memo.filled_for[node] != query.which:
         _fill(tree, node, query, memo.terms, start)
-        memo.filled_for[node] = query.index
+        memo.filled_for[node] = query.which
     change = spread(np.float32(0))
-    for swap in range(memo.count):
+    for swap in range(memo.swap_count):
         change = add(change, load(memo.terms, start + memo.swaps[np.uint64(swap)]))
     end = load(memo.terms, start + places + memo.from_row)
     return subtract(end, change) if memo.from_row else add(end, change)
@@ -67,7 +67,7 @@ def _fill(tree: Boxes, node: int, query: Query, terms: Singles, start: int) -> N
     points, finite = query.points, spread(np.float32(1e36))  # unused lanes are infinitely far from both ends
     to_background = to_row = spread(np.float32(0))
     for place in range(points.shape[1]):
-        theirs, ours = points[query.index, place], points[-1, place]
+        theirs, ours = points[query.which, place], points[-1, place]
         if place < tree.numeric:
             before, after = _numeric(tree, node, place, theirs), _numeric(tree, node, place, ours)
         else:

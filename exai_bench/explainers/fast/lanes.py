@@ -40,7 +40,7 @@ register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 def aligned(shape: tuple[int, ...], dtype: type, values: Any = None) -> NDArray[Any]:
     """A table in which no register's worth of lanes straddles a cache line."""
     room = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
-    table = room[-room.ctypes.data % 64 :][: len(room) - 64].view(dtype).reshape(shape)
+    table: NDArray[Any] = room[-room.ctypes.data % 64 :][: len(room) - 64].view(dtype).reshape(shape)
     if values is not None:
         table[...] = values
     return table

@@ -1,17 +1,19 @@
 """Tabular LIME on the library's own bins and random stream: every row gets the samples that the library would draw."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import njit
 from scipy.special import ndtr, ndtri
 
-from exai_bench.arrays import Floats, Ints
+from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.explainers.fast.form import Form
 from exai_bench.explainers.tabular_lime import Lime
 from exai_bench.progress import progress
 
 RIDGE = 1.0  # the library's penalty
+MANY_BINS = 128  # from here, bisection beats comparing with every one
 
 
 def explain(explainer: Lime, form: Form, X: Floats, classes: Ints) -> Floats:
@@ -54,7 +56,10 @@ class Column:
 
     def pick(self, random: np.random.RandomState, own: float, alike: Floats) -> Ints:
         """Each sample's place in `bins`; marks in `alike` those in the row's `own` bin."""
-        return _pick(random.random_sample(len(alike)), self.shares, self.bins, own, alike)
+        find = _count_up_to if len(self.bins) <= MANY_BINS else partial(np.searchsorted, side="right")
+        picks = np.asarray(find(self.shares, random.random_sample(len(alike))))
+        np.equal(self.bins[picks], own, out=alike)
+        return picks
 
     def fill(self, random: np.random.RandomState, picks: Ints, out: Floats) -> None:
         places = _fix(picks, self.fixed, self.drawn, out)
@@ -74,18 +79,16 @@ def _ridge(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
 
 
 @njit(cache=True)
-def _pick(uniform: Floats, shares: Floats, bins: Floats, own: float, alike: Floats) -> Ints:
+def _count_up_to(shares: Floats, uniform: Floats) -> Ints:
     picks = np.zeros(len(uniform), np.int64)
     for share in shares[:-1]:
         for sample in range(len(picks)):
             picks[sample] += share <= uniform[sample]
-    for sample in range(len(picks)):
-        alike[sample] = bins[picks[sample]] == own
     return picks
 
 
 @njit(cache=True)
-def _fix(picks: Ints, fixed: Floats, drawn: Any, out: Floats) -> Ints:
+def _fix(picks: Ints, fixed: Floats, drawn: Bools, out: Floats) -> Ints:
     """Write each bin's fixed value; gives the samples whose value must be drawn instead."""
     places, count = np.empty(len(picks), np.int64), 0
     for sample in range(len(picks)):

@@ -29,7 +29,7 @@ def explain(explainer: Any, X: Floats, classes: Ints) -> tuple[Floats | None, st
         form = form_of(model)
     except UnknownModel:
         return None, ""
-    if objection := once(model, (type(explainer), X.shape[1]), lambda: _check(explainer, form)):
+    if objection := once(model, (explainer.algorithm, X.shape[1]), lambda: _check(explainer, form)):
         return None, objection
     return PATHS[type(explainer)](explainer, form, X, classes), ""
 
