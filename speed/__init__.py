@@ -1,0 +1,1 @@
+"""The speed goals beside their measured figures. `docs/speed.md` gives the method."""

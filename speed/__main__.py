@@ -1,0 +1,51 @@
+"""python -m speed [PART ...] [--dataset NAME_OR_PATH ...] [--label COLUMN]"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from exai_bench.errors import InputError
+from speed import designs, explainers, loading, rivals, runs
+from speed.inputs import Inputs
+
+PARTS = {
+    "explainers": explainers.measure,
+    "rivals": rivals.measure,
+    "designs": designs.measure,
+    "startup": runs.startup,
+    "quick": runs.quick,
+    "verdicts": runs.verdicts,
+    "loading": loading.measure,
+    "standard": runs.standard,
+    "stock": runs.stock,
+}
+LONG = ["designs", "verdicts", "standard", "stock"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m speed", description="Measure the speed goals.")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all but {', '.join(LONG)}")
+    parser.add_argument("--dataset", action="append", help="a name or path; by default the real sets in $EXAI_DATA")
+    parser.add_argument("--label", help="the label column of a table given by its path")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
+
+    missed = False
+    try:
+        inputs = Inputs.find(Path(os.environ.get("EXAI_DATA", "data")).resolve(), options.dataset, options.label)
+        for name in options.parts or PARTS:
+            print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+            if not options.parts and name in LONG:
+                print(f"  Not measured, as it takes long: python -m speed {name}")
+                continue
+            for figure in PARTS[name](inputs):
+                print(figure, flush=True)
+                missed |= not figure.met
+    except InputError as error:
+        parser.error(str(error))
+    return int(missed)
+
+
+sys.exit(main())

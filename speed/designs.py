@@ -1,0 +1,40 @@
+"""Does sharing a few sets of coalitions among the rows of a run change global stability?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from exai_bench.data import Dataset
+from exai_bench.explainers import KernelShap, attribute
+from exai_bench.explainers.fast import quickened
+from exai_bench.metrics.ranking import importance, top_count
+from exai_bench.metrics.stability import features_used, intersection
+from exai_bench.seeds import derive, generator
+from speed.figure import Figure
+from speed.inputs import KERNEL_MODELS, PROFILE, Inputs, rows, task
+
+INDEPENDENT = 2**31  # as many as there are row seeds
+SEEDS = {"ada": 5, "mlp": 5, "svm": 5, "knn": 2}
+
+
+def measure(inputs: Inputs) -> Iterator[Figure]:
+    """global stability with shared and with independent coalitions, as means over seeds."""
+    for data in inputs.datasets():
+        for model in KERNEL_MODELS:
+            shared, independent = (
+                np.mean([stability(data, model, seed, designs) for seed in range(SEEDS[model])])
+                for designs in (PROFILE.designs, INDEPENDENT)
+            )
+            note = f"{shared:.3f} shared, {independent:.3f} independent; {SEEDS[model]} seeds"
+            gap = round(float(abs(shared - independent)), 9)
+            yield Figure(f"{data.name}: difference on {model}", gap, at_most=0.02, note=note)
+
+
+def stability(data: Dataset, model: str, seed: int, designs: int) -> float:
+    runs = []
+    for run in (derive(seed, run) for run in range(PROFILE.runs)):
+        work = replace(task(data, model, run), profile=replace(PROFILE, designs=designs))
+        runs.append(importance(attribute(KernelShap, work, rows(data, run)).values))
+    used = features_used(quickened(work.model).predict_proba, data.X_train, generator(seed, "used"))
+    return intersection(np.array(runs), max(1, min(top_count(len(data.features)), used)))

@@ -1,0 +1,91 @@
+"""The accelerated paths against the libraries, on the same model and rows."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
+from time import process_time
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.explainers import Builder, KernelShap, Lime, Task, attribute, shap
+from exai_bench.explainers.fast.checks import TOLERANCE, difference
+from exai_bench.models import MODELS
+from speed.figure import Figure
+from speed.inputs import Inputs, rows, task
+
+KERNEL_GOALS = {"ada": 50, "mlp": 20, "svm": 10, "knn": 10}
+LIBRARY_SECONDS = 1.5  # before and again after our turn, so that a change in the machine's load meets both
+
+
+@dataclass(frozen=True)
+class Race:
+    ours: float  # CPU seconds a row
+    theirs: float
+    library_rows: int
+    difference: float
+
+    def figure(self, work: str, goal: float) -> Figure:
+        note = f"{self.ours * 1e3:.1f} against {self.theirs * 1e3:,.0f} ms a row (library: {self.library_rows} rows)"
+        return Figure(work, self.theirs / self.ours, "×", at_least=goal, note=note)
+
+
+def measure(inputs: Inputs) -> Iterator[Figure]:
+    """CPU time against the library's own calls; `standard`, 200 rows, set-up and checks included."""
+    for data in inputs.datasets():
+        X = rows(data)
+        kernel, lime = {}, {}
+        for name, goal in KERNEL_GOALS.items():
+            kernel[name] = race(KernelShap, task(data, name), X)
+            yield kernel[name].figure(f"{data.name}: Kernel SHAP on {name}", goal)
+        for name in MODELS:
+            lime[name] = race(Lime, task(data, name), X)
+            yield lime[name].figure(f"{data.name}: LIME on {name}", 2)
+        mean = geometric_mean(each.theirs / each.ours for each in lime.values())
+        yield Figure(f"{data.name}: LIME, geometric mean", mean, "×", at_least=4)
+        worst = max(each.difference for each in [*kernel.values(), *lime.values()])
+        yield Figure(f"{data.name}: largest difference", worst, at_most=TOLERANCE, note="of a row's largest value")
+        for name in MODELS:
+            if name not in KERNEL_GOALS:
+                start = process_time()
+                found = attribute(shap, task(data, name), X)
+                work, each = f"{data.name}: {found.algorithm} on {name}", (process_time() - start) / len(X)
+                yield Figure(work, each * 1e3, " ms", note="a row; goal: no slower, and it is the library's own call")
+
+
+def race(build: Builder, task: Task, X: Floats) -> Race:
+    """The library is timed on as many rows as fit its budget, and its set-up is spread over all."""
+    attribute(build, task, X[:1])  # imports the library
+    classes = task.model.predict(X)
+    start = process_time()
+    library = build(task)
+    set_up = process_time() - start
+    theirs: list[Floats] = []
+
+    def library_turn() -> float:
+        start = process_time()
+        while len(theirs) < len(X) and process_time() - start < LIBRARY_SECONDS:
+            theirs.append(library(X[[len(theirs)]], classes[[len(theirs)]])[0])
+        return process_time() - start
+
+    spent = library_turn()
+    ours, found = accelerated(build, task, X)
+    spent += library_turn()
+    gap = difference(found[: len(theirs)], np.array(theirs))
+    return Race(ours, set_up / len(X) + spent / len(theirs), len(theirs), gap)
+
+
+def accelerated(build: Builder, task: Task, X: Floats) -> tuple[float, Floats]:
+    """CPU seconds a row, and the values. Nothing is ready beforehand but imports and numba's compiled code."""
+    from exai_bench.explainers.fast.kernel import design
+
+    attribute(build, task, X[:1])
+    design.cache_clear()
+    fresh = replace(task, model=copy(task.model), data=replace(task.data))
+    start = process_time()
+    found = attribute(build, fresh, X)
+    seconds = process_time() - start
+    if not found.accelerated:
+        print(f"  {task.model.name} was not accelerated. {found.fallback}")
+    return seconds / len(X), found.values

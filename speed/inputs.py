@@ -1,0 +1,56 @@
+"""The data sets, models and rows that are measured."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from exai_bench.arrays import Floats
+from exai_bench.data import Dataset, load, locate, present
+from exai_bench.data.sampling import balanced
+from exai_bench.explainers import Task
+from exai_bench.models import MODELS, Model
+from exai_bench.profile import Profile
+from exai_bench.seeds import generator
+from exai_bench.threads import one_thread
+
+PROFILE = Profile.named("standard")
+KERNEL_MODELS = ["ada", "mlp", "svm", "knn"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    folder: Path
+    names: list[str]
+    label: str | None
+
+    @classmethod
+    def find(cls, folder: Path, names: list[str] | None, label: str | None) -> "Inputs":
+        return cls(folder, names or present(folder) or ["synthetic"], label)
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Work on them runs on one thread."""
+        import torch  # noqa: F401  (only loaded libraries can be capped)
+
+        with one_thread():
+            yield from (_loaded(name, self.folder, self.label) for name in self.names)
+
+
+def task(data: Dataset, model: str, seed: int = 0) -> Task:
+    return Task(_trained(data, model), data, PROFILE, seed)
+
+
+def rows(data: Dataset, seed: int = 0) -> Floats:
+    """As a run draws them, and shuffled, so that the first few are a fair sample."""
+    rng = generator(seed, "speed")
+    return data.X_test[rng.permutation(balanced(data.y_test, PROFILE.explained_rows, rng))]
+
+
+@cache
+def _loaded(name: str, folder: Path, label: str | None) -> Dataset:
+    return load(locate(name, folder, label), PROFILE, 0)
+
+
+@cache
+def _trained(data: Dataset, name: str) -> Model:
+    return MODELS[name](data, 0)

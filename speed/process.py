@@ -1,0 +1,39 @@
+"""Runs a command, and watches its time and memory."""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float  # by the clock
+    gigabytes: float  # the most that any one process held
+
+
+def run(*command: str | Path, fine: tuple[int, ...] = (0,), **environment: str) -> Usage:
+    with tempfile.TemporaryFile("w+") as output:
+        start, peak = time.perf_counter(), 0
+        process = subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=output, stderr=output)
+        while process.returncode is None:
+            with suppress(psutil.NoSuchProcess):
+                parent = psutil.Process(process.pid)
+                peak = max(peak, *(each.memory_info().rss for each in [parent, *parent.children(recursive=True)]))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(SAMPLE_SECONDS)
+        seconds = time.perf_counter() - start
+        if process.returncode not in fine:
+            output.seek(0)
+            raise SystemExit(
+                f"{output.read()[-4_000:]}\n{' '.join(map(str, command))} exited with {process.returncode}."
+            )
+    return Usage(seconds, peak / 1e9)

@@ -1,0 +1,70 @@
+"""Other libraries' Kernel SHAP on the same game: the same model, background, row, class and budget."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from time import process_time
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.explainers import KernelShap, Task
+from exai_bench.explainers.kernel_shap import count_coalitions
+from speed.explainers import LIBRARY_SECONDS, accelerated
+from speed.figure import Figure
+from speed.inputs import KERNEL_MODELS, Inputs, rows, task
+
+Game = Callable[[Floats], Floats]  # coalitions × features -> each coalition's worth
+OUR_ROWS = {"knn": 20}  # fewer than all, to keep this part short
+
+
+def with_shapiq(game: Game, features: int, budget: int) -> None:
+    import shapiq
+
+    shapiq.KernelSHAP(features, random_state=0).approximate(budget, game)
+
+
+def with_captum(game: Game, features: int, budget: int) -> None:
+    import torch
+    from captum.attr import KernelShap
+
+    explainer = KernelShap(lambda masks: torch.from_numpy(game(masks.numpy())).float())
+    explainer.attribute(torch.ones(1, features), baselines=0, n_samples=budget, perturbations_per_eval=budget)
+
+
+RIVALS = {"shapiq": with_shapiq, "captum": with_captum}
+
+
+def measure(inputs: Inputs) -> Iterator[Figure]:
+    """how many times our CPU time shapiq and Captum take for Kernel SHAP, on the first data set."""
+    installed = {name: explain for name, explain in RIVALS.items() if find_spec(name)}
+    for name in RIVALS.keys() - installed.keys():
+        print(f"  {name} is not installed.")
+    for data in inputs.datasets():
+        for model in KERNEL_MODELS if installed else []:
+            work, X = task(data, model), rows(data)[: OUR_ROWS.get(model)]
+            ours, _ = accelerated(KernelShap, work, X)
+            for name, explain in installed.items():
+                theirs, count = _time(explain, work, X)
+                note = f"{ours * 1e3:.1f} against {theirs * 1e3:,.0f} ms a row ({len(X)} and {count} rows)"
+                yield Figure(f"{data.name}: {name} on {model}", theirs / ours, "×", note=note)
+        return
+
+
+def _time(explain: Callable[[Game, int, int], None], task: Task, X: Floats) -> tuple[float, int]:
+    features, classes, count = X.shape[1], task.model.predict(X), 0
+    with warnings.catch_warnings(action="ignore"):
+        explain(lambda masks: np.sum(masks, axis=1, dtype=float), features, 4 * features)  # warms it up
+        start = process_time()
+        while count < len(X) and process_time() - start < LIBRARY_SECONDS:
+            explain(_game(task, X[count], classes[count]), features, count_coalitions(task.profile, features))
+            count += 1
+    return (process_time() - start) / count, count
+
+
+def _game(task: Task, row: Floats, explained: int) -> Game:
+    def worth(masks: Floats) -> Floats:
+        probes = np.where(masks[:, None], row, task.background).reshape(-1, len(row))
+        return task.model.predict_proba(probes)[:, explained].reshape(len(masks), -1).mean(axis=1)
+
+    return worth
