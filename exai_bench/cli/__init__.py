@@ -42,7 +42,9 @@ def parser() -> argparse.ArgumentParser:
     compare = _add(top, commands.compare, "gate_seconds")
     compare.add_argument("old", type=Path, metavar="OLD", help="a run's folder, a results file or a baseline")
     compare.add_argument("new", type=Path, metavar="NEW", help="the same, to be judged against OLD")
-    compare.add_argument("--out", type=Path, metavar="DIR", help="folder for the comparison as a page")
+    compare.add_argument(
+        "--out", type=Path, metavar="DIR", help="folder for the comparison (default: a new one under ./reports)"
+    )
 
     report = _add(top, commands.report)
     report.add_argument("run", type=Path, metavar="RUN", help="a run's folder or results file")
@@ -50,11 +52,13 @@ def parser() -> argparse.ArgumentParser:
 
     data = top.add_parser("data", help="Download or look into a data set.")
     on_data = data.add_subparsers(required=True, metavar="COMMAND")
-    _add(on_data, commands.fetch, "data").add_argument("name", metavar="NAME", help="nsl-kdd, cicids-2017 or simargl")
+    _add(on_data, commands.fetch, "data", "config").add_argument(
+        "name", metavar="NAME", help="nsl-kdd, cicids-2017 or simargl"
+    )
     inspect = _add(on_data, commands.inspect, "label", "test", "keep", "drop", "data", "profile", "seed", "config")
     inspect.add_argument("dataset", metavar="PATH", help="a file, a folder or the name of a data set")
 
-    cache = _add(top, commands.cache, "cache")
+    cache = _add(top, commands.cache, "cache", "config")
     cache.add_argument("--prune", action="store_true", help="delete entries")
     cache.add_argument("--older-than", type=float, metavar="DAYS", help="with --prune: only entries older than this")
     return root
@@ -77,7 +81,7 @@ def _workers(text: str) -> int | None:
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"exai-bench {version('exai-bench')}")

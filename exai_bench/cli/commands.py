@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import fields
+from datetime import datetime
 from pathlib import Path
 
 from exai_bench.errors import InputError
@@ -21,9 +22,10 @@ def compare(arguments: Namespace) -> int:
     from exai_bench.study.results import read
 
     old, new = read(arguments.old), read(arguments.new)
-    text, drifted = report.compare(old, new, arguments.out, gate_seconds=arguments.gate_seconds)
-    print(text)
-    return int(bool(drifted))
+    folder = arguments.out or Path("reports", f"comparison-{datetime.now():%Y-%m-%d-%H%M%S}")
+    text, drifted = report.compare(old, new, folder, gate_seconds=arguments.gate_seconds)
+    print(f"{text}\nReport: {folder / 'comparison.html'}")
+    return int(drifted)
 
 
 def report(arguments: Namespace) -> None:
@@ -32,8 +34,6 @@ def report(arguments: Namespace) -> None:
     from exai_bench.study.results import read
 
     results = read(arguments.run)
-    if "created" not in results:
-        raise InputError(f"{arguments.run} is a baseline, which lacks the details of a report. Name a run's folder.")
     print(f"Report: {report.write(results, arguments.run if arguments.run.is_dir() else arguments.run.parent)}")
     if arguments.export:
         report.export(results, arguments.export)
@@ -42,11 +42,10 @@ def report(arguments: Namespace) -> None:
 
 def fetch(arguments: Namespace) -> None:
     """Download a public data set, or give the steps to get it."""
-    import os
-
     from exai_bench.data.fetch import fetch
+    from exai_bench.study.sources import data_folder
 
-    print(fetch(arguments.name, Path(arguments.data or os.environ.get("EXAI_DATA") or "data")))
+    print(fetch(arguments.name, data_folder(_configured(arguments).data)))
 
 
 def inspect(arguments: Namespace) -> None:
@@ -69,11 +68,18 @@ def cache(arguments: Namespace) -> None:
 
     if arguments.older_than is not None and not (arguments.prune and arguments.older_than >= 0):
         raise InputError("--older-than takes 0 or more days, and goes with --prune.")
-    folder = Path(arguments.cache) if arguments.cache else cache.default_folder()
+    folder = Path(_configured(arguments).cache or cache.default_folder())
     if arguments.prune:
         print(f"Deleted {amount(*cache.prune(folder, older_than_days=arguments.older_than or 0))}.")
     print(f"{folder}: {amount(*cache.usage(folder))}.")
 
 
+def _configured(arguments: Namespace) -> Options:
+    from exai_bench.study.config import read
+
+    return read(arguments.config).completed(_options(arguments))
+
+
 def _options(arguments: Namespace) -> Options:
-    return Options(**{option.name: getattr(arguments, option.name, option.default) for option in fields(Options)})
+    given = vars(arguments)
+    return Options(**{option.name: given[option.name] for option in fields(Options) if option.name in given})

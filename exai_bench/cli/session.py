@@ -13,10 +13,10 @@ import pytest
 from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
-from exai_bench.paths import BENCHMARKS
+from exai_bench.paths import BENCHMARKS, PACKAGE
 from exai_bench.study.settings import Settings, resolve
 
-ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 CONFIGURATION = """
 [pytest]
 addopts = -p xdist -p benchmark -p exai_bench.plugin -p no:cacheprovider --noconftest --import-mode=importlib
@@ -37,7 +37,9 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
 
             config.stash[COMMAND] = command
 
-    with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, ENVIRONMENT):
+    compiled = {"NUMBA_CACHE_DIR": str(settings.cache / "numba")} if BENCHMARKS.is_relative_to(PACKAGE) else {}
+    environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
+    with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, environment):
         configuration = Path(scratch, "pytest.ini")
         configuration.write_text(CONFIGURATION, encoding="utf-8")
         arguments = [
@@ -46,7 +48,7 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
             f"--config-file={configuration}",
             f"--benchmark-storage={scratch}",
             f"--numprocesses={useful_workers(settings) if workers is None else workers}",
-            *_as_arguments(options),
+            *_as_arguments(settings.options),
         ]
         return int(pytest.main(arguments, plugins=[Command()]))
 

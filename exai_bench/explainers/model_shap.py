@@ -24,7 +24,8 @@ class TreeShap(Explainer):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "LightGBM binary classifier")  # a notice about the shape
             values = self.library.shap_values(self.inside.inputs(X), check_additivity=False)  # `totals` serves that
-        return of_class(self.inside.by_class(values.reshape(*X.shape, -1)), classes)
+        by_class = self.inside.by_class(values.reshape(len(X), len(self.inside.feature_of), -1))
+        return _per_feature(of_class(by_class, classes), self.inside, X)
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
         expected = self.inside.by_class(np.atleast_1d(self.library.expected_value))
@@ -47,10 +48,14 @@ class DeepShap(Explainer):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "unrecognized nn.Module: Unflatten")  # it only reshapes
             encoded, _ = self.library.shap_values(self.inside.inputs(X), ranked_outputs=1, check_additivity=False)
-        values = np.zeros(X.shape)
-        np.add.at(values.T, self.inside.feature_of, encoded[..., 0].T)
-        return values
+        return _per_feature(encoded[..., 0], self.inside, X)
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
         outputs = self.inside.class_outputs
         return of_class(outputs(X) - outputs(self.background).mean(axis=0), classes)
+
+
+def _per_feature(per_input: Floats, inside: Inside, X: Floats) -> Floats:
+    values = np.zeros(X.shape)
+    np.add.at(values.T, inside.feature_of, per_input.T)
+    return values

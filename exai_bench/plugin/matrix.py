@@ -35,6 +35,7 @@ class Matrix:
         self.settings: Settings | InputError
         try:
             self.settings = resolve(self.options)
+            self.options = self.settings.options
         except InputError as error:  # raised once collection is over, as one message rather than one per file
             self.settings = error
 

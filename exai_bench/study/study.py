@@ -27,6 +27,7 @@ class Study:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.cache = settings, Cache(settings.cache)
         self.datasets = {name: self._load(source) for name, source in settings.datasets.items()}
+        settings.check(self.datasets)
         self.importances: dict[tuple[str, str | None, str | None], Floats] = {}  # as reported by workers
 
     def _load(self, source: data.Source | Dataset) -> Dataset:

@@ -1,0 +1,76 @@
+"""From a data set's coded rows to what a user's model takes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.data.dataset import Dataset
+from exai_bench.data.names import match
+from exai_bench.errors import InputError, unknown
+
+Form = Literal["an array", "a DataFrame", "a DataFrame with categories", "a DataFrame of codes"]
+FRAMES: tuple[Form, ...] = ("a DataFrame", "a DataFrame with categories")
+
+
+class Inputs:
+    """The columns at `positions`, under `names` or else the table's. The model gets a copy, which it may change."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        form: Form,
+        positions: list[int],
+        names: Sequence[str] | None = None,
+        categorical: Sequence[int] = (),
+    ) -> None:
+        self.form, self.positions, self.names = form, positions, names
+        self.data = data if positions == list(range(len(data.features))) else data.select(positions)
+        self.categorical = sorted({*categorical, *self.data.categorical})
+        self.whole = [column for column in range(len(positions)) if form in FRAMES and self._is_whole(column)]
+
+    def __call__(self, X: Floats) -> Any:
+        import pandas as pd
+
+        X = X[:, self.positions]
+        if self.form == "an array":
+            return X
+        X[:, self.whole] = np.rint(X[:, self.whole])  # LIME draws fractions, which a column of integers can't hold
+        frame = self.data.to_frame(X) if self.form in FRAMES else pd.DataFrame(X)
+        if self.form == "a DataFrame with categories":
+            frame = frame.astype(dict.fromkeys(frame.columns[self.categorical], "category"))
+        return frame.set_axis(self.names, axis="columns") if self.names else frame
+
+    def notes(self) -> list[str]:
+        coded = ", ".join(self.data.features[column] for column in self.data.categorical)
+        if self.form in FRAMES or not (coded and self.data.origins):
+            return []
+        return [f"It gets {coded} as the data set's codes, which is right only if it was trained on the same codes."]
+
+    def _is_whole(self, column: int) -> bool:
+        origin, test = self.data.origins.get(self.data.features[column]), self.data.X_test[:, column]
+        return origin is not None and str(origin.dtype).lower().startswith(("int", "uint")) and not (test % 1).any()
+
+
+def positions_of(name: str, columns: Sequence[str] | None, width: int | None, data: Dataset) -> list[int]:
+    """Where the data has the model's columns."""
+    if columns is None:
+        if width not in (None, len(data.features)):
+            raise InputError(
+                f"The model {name!r} takes {width} unnamed columns, and {data.name} has {len(data.features)} "
+                "features. List the model's, in its order, as `columns`."
+            )
+        return list(range(len(data.features)))
+    found = [match(column, data.features) for column in columns]
+    # Name a column that is really absent before one that was left out only because of it.
+    lacking = [column for column, feature in zip(columns, found, strict=True) if feature is None]
+    for column in sorted(lacking, key=lambda column: bool(match(column, list(data.dropped_columns)))):
+        if dropped := match(column, list(data.dropped_columns)):
+            problem = f"It is left out ({data.dropped_columns[dropped]})."
+        else:
+            problem = (
+                "It is the label." if match(column, [data.label]) else str(unknown("column", column, data.features))
+            )
+        raise InputError(f"The model {name!r} takes {column!r}, which is no feature of {data.name}. {problem}")
+    return [data.features.index(str(feature)) for feature in found]
