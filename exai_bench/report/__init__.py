@@ -8,7 +8,7 @@ from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.report import caveats, contents
 from exai_bench.report.comparison import Comparison
-from exai_bench.report.document import Figure, Notes, Table, leaves
+from exai_bench.report.document import Figure, Notes, Table, leaves, shortened
 from exai_bench.report.formats import html, latex, markdown, spreadsheet, terminal
 from exai_bench.report.sections import overview
 from exai_bench.report.view import View
@@ -68,7 +68,7 @@ def compare(old: Results, new: Results, folder: Path, *, gate_seconds: bool = Fa
     _save(folder / "comparison.html", html.page(document))
     _save(folder / "comparison.md", markdown.text(document.title, document.subtitle, comparison.summary()))
     closing = Notes([f"{document.title}. {document.subtitle}"])
-    return terminal.text([*document.opening, closing]), comparison.drifted
+    return terminal.text([*shortened(document.opening), closing]), comparison.drifted
 
 
 def _view(results: Results) -> View:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from exai_bench.report.charts import Panel
 
+MOST_ROWS = 30
 Plain = str | int | float | None
 
 
@@ -29,7 +30,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     note: str = ""
-    cards: bool = False  # on a narrow screen, a row becomes a card
+    wide: bool = False  # it fills the page, and its first column heads each row
 
     def __bool__(self) -> bool:
         return bool(self.rows)
@@ -82,12 +83,21 @@ class Document:
     title: str
     subtitle: str
     opening: Sequence[Block]  # the first screen
-    sections: Sequence[Group] = field(default_factory=list)
+    sections: Sequence[Group]
 
 
 def leaves(blocks: Iterable[Block]) -> Iterator[Table | Figure | Notes]:
     for block in filter(None, blocks):
         yield from leaves(block) if isinstance(block, Group) else [block]
+
+
+def shortened(blocks: Iterable[Block]) -> Iterator[Block]:
+    """For a comment or a terminal: the first rows of each table."""
+    for block in leaves(blocks):
+        if isinstance(block, Table) and (more := len(block.rows[MOST_ROWS:])):
+            yield from (replace(block, rows=block.rows[:MOST_ROWS]), Notes([f"The HTML page has {more} more."]))
+        else:
+            yield block
 
 
 def marked(entry: Entry) -> Mark:

@@ -60,10 +60,7 @@ class Duel:
     @property
     def wins(self) -> dict[str, list[str]]:
         """The models on which each is clearly ahead."""
-        return {
-            name: [bout.model for bout in self.bouts if bout.clear and bout.lead * sign > 0]
-            for name, sign in zip(self.rivals, (1, -1), strict=True)
-        }
+        return {name: [bout.model for bout in self._won_by(name)] for name in self.rivals}
 
     @property
     def winner(self) -> str | None:
@@ -78,12 +75,17 @@ class Duel:
             return "not measured"
         if self.winner:
             return f"{proper(self.winner)} {self._margin(self.lead)}"
-        ahead = {name: models for name, models in self.wins.items() if models}
+        ahead = [name for name, models in self.wins.items() if models]
         if len(ahead) == 1:
-            [(name, models)] = ahead.items()
-            lead = median(bout.lead for bout in self.bouts if bout.clear)
-            return f"{proper(name)} {self._margin(lead)} on {len(models)} of {len(self.bouts)} models"
+            return f"{self.clear_lead(ahead[0])} on {len(self.wins[ahead[0]])} of {len(self.bouts)} models"
         return "depends on the model" if ahead else "can't tell"
+
+    def clear_lead(self, name: str) -> str:
+        """Such as `SHAP by 0.05`: the median gap over the models on which it is clearly ahead."""
+        return f"{proper(name)} {self._margin(median(bout.lead for bout in self._won_by(name)))}"
+
+    def _won_by(self, name: str) -> list[Bout]:
+        return [bout for bout in self.bouts if bout.clear and self.rivals[bout.lead < 0] == name]
 
     def _margin(self, lead: float) -> str:
         if METRICS[self.metric].timed:

@@ -44,7 +44,7 @@ class Style:
     dashed: bool = False
 
 
-CONTROL = Style("random order (control)", "#888888", dashed=True)
+CONTROL = Style("control (random)", "#888888", dashed=True)
 
 
 def styles(names: Iterable[str], built_in: dict[str, str]) -> dict[str, Style]:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from exai_bench.report.document import Block, Entry, Notes, Table, in_one_line, leaves
+from exai_bench.report.document import Block, Entry, Notes, Table, in_one_line, marked, shortened
 
-MOST_ROWS = 40
 MOST_CHARACTERS = 400  # of an entry
 
 
 def text(title: str, subtitle: str, blocks: Iterable[Block]) -> str:
     parts = [f"## {escaped(title)}", escaped(subtitle)]
-    for block in leaves(blocks):
+    for block in shortened(blocks):
         if isinstance(block, Table):
             parts += [block.title and f"**{escaped(block.title)}**", _table(block), escaped(block.note)]
         elif isinstance(block, Notes):
@@ -26,12 +25,14 @@ def escaped(plain: str) -> str:
 
 def _table(table: Table) -> str:
     rule = "|" + "".join("--:|" if table.is_numeric(column) else "---|" for column in range(len(table.columns)))
-    more = [f"\nThe HTML report has {len(table.rows) - MOST_ROWS} more."] * (len(table.rows) > MOST_ROWS)
-    return "\n".join([_row(table.columns), rule, *map(_row, table.rows[:MOST_ROWS]), *more])
+    return "\n".join([_row(table.columns), rule, *map(_row, table.rows)])
 
 
 def _row(entries: Iterable[Entry]) -> str:
-    lines = (
-        line if len(line) <= MOST_CHARACTERS else f"{line[:MOST_CHARACTERS]}…" for line in map(in_one_line, entries)
-    )
-    return f"| {' | '.join(map(escaped, lines))} |"
+    return f"| {' | '.join(map(_entry, entries))} |"
+
+
+def _entry(entry: Entry) -> str:
+    line = in_one_line(entry)
+    written = escaped(line if len(line) <= MOST_CHARACTERS else f"{line[:MOST_CHARACTERS]}…")
+    return f"**{written}**" if marked(entry).tone == "better" else written

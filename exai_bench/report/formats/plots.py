@@ -61,7 +61,7 @@ def drawn(figure: Figure) -> Canvas:
             case Lines():
                 _lines(panel, axes)
             case Bars():
-                _bars(panel, axes)
+                _bars(panel, axes, max(len(each.labels) for each in panels if isinstance(each, Bars)))
             case Heatmap():
                 _heatmap(panel, axes)
     if styles:
@@ -105,7 +105,7 @@ def _lines(panel: Lines, axes: Axes) -> None:
     axes.grid(color="#e3e6ec")
 
 
-def _bars(panel: Bars, axes: Axes) -> None:
+def _bars(panel: Bars, axes: Axes, room: int) -> None:
     places, start = range(len(panel.labels)), np.zeros(len(panel.labels))
     for style, values in panel.layers:
         axes.barh(places, values, left=start, color=style.colour)
@@ -113,7 +113,7 @@ def _bars(panel: Bars, axes: Axes) -> None:
     axes.set_yticks(places, panel.labels)
     axes.set_xlabel(textwrap.fill(panel.unit, 36))
     axes.locator_params(axis="x", nbins=4)
-    axes.invert_yaxis()
+    axes.set_ylim(room - 0.4, -0.6)
 
 
 def _heatmap(panel: Heatmap, axes: Axes) -> None:

@@ -134,7 +134,7 @@ def shap_runs_out_of_memory_on_the_cnn(view: View) -> Finding:
     if not cells:
         return Finding()
     peak, limit = max(cell["detail"]["peak_bytes"] for cell in cells) / 1e9, view.thresholds["efficiency"]["gigabytes"]
-    return Finding(peak > limit, f"Its peak is {shown(peak)} GB, against a limit of {limit:g}.")
+    return Finding(peak > limit, f"It finished, with a peak of {peak:.2f} GB against a limit of {limit:g}.")
 
 
 def most_models_differ(view: View) -> Finding:

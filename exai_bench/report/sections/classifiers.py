@@ -29,12 +29,7 @@ def _blocks(view: View, dataset: str) -> list[Block]:
     note = "Precision, recall and F1 are means over the classes."
     return [
         cell_table(view, cells, f"{dataset}-classifiers", f"Scores on the test rows of {dataset}", COLUMNS, note),
-        Figure(
-            f"{dataset}-confusion",
-            f"Confusion matrices on {dataset}",
-            confusions,
-            "Percent of each true class (rows) by predicted class (columns).",
-        ),
+        Figure(f"{dataset}-confusion", f"Predictions on {dataset}, in percent of each true class (rows)", confusions),
     ]
 
 

@@ -27,11 +27,8 @@ def names(view: View, entry: Mapping[str, Any]) -> list[Entry]:
     return [Mark(name, colour=styles[name].colour) for name, styles in known if name]
 
 
-def scored(cell: CellResult, *remarks: str) -> Mark:
-    """The score over its interval, with the verdict unless it passed."""
-    verdict = cell["verdict"]
-    note = "; ".join(filter(None, [span(cell["interval"]), *remarks, verdict * (verdict != "passed")]))
-    return Mark(cell["score"], note, verdict)
+def scored(cell: CellResult) -> Mark:
+    return Mark(cell["score"], span(cell["interval"]))
 
 
 def control(cell: CellResult) -> Entry:
@@ -43,13 +40,12 @@ def cell_table(
 ) -> Table:
     """A row per cell, all of one metric and data set."""
     axes = [axis.capitalize() for axis in ("model", "explainer") if cells and cells[0].get(axis)]
-    rows = [
-        [
-            *names(view, cell),
-            *(cell["detail"][each] if isinstance(each, str) else each(cell) for each in columns.values()),
-        ]
-        for cell in cells
-    ]
+    columns = {**columns, "Verdict": lambda cell: Mark(cell["verdict"], tone=cell["verdict"])}
+
+    def entry(cell: CellResult, column: Column) -> Entry:
+        return cell["detail"][column] if isinstance(column, str) else column(cell)
+
+    rows = [[*names(view, cell), *(entry(cell, column) for column in columns.values())] for cell in cells]
     return Table(name, title, [*axes, *columns], rows, note)
 
 

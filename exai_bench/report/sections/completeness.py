@@ -1,9 +1,9 @@
 """Whether moving the top features changes the class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from exai_bench.report.charts import Axis, Bars, Lines, Series
+from exai_bench.report.charts import Axis, Lines, Series
 from exai_bench.report.document import Block, Figure, Group, Mark, Table, shown
 from exai_bench.report.palette import CONTROL
 from exai_bench.report.sections import common
@@ -35,7 +35,6 @@ def _blocks(view: View, dataset: str) -> list[Block]:
     shown_cells, classes = common.of_first_model(cells), list(cells[0]["detail"]["per_class"])
     per_model = [_remaining(view, model, own) for model, own in split(cells, "model").items()]
     per_class = [_remaining(view, name, shown_cells, of_class=name) for name in classes]
-    example = [panel for cell in shown_cells for panel in _example(view, cell)]
     return [
         common.cell_table(view, cells, f"{dataset}-completeness", f"Completeness on {dataset}", COLUMNS),
         _per_class(view, dataset, cells, classes),
@@ -45,18 +44,17 @@ def _blocks(view: View, dataset: str) -> list[Block]:
             f"Rows that keep their class on {dataset}, by true class, for {cells[0]['model']}",
             per_class,
         ),
-        Figure(f"{dataset}-worked-example", f"A row of {dataset} as its top features are moved", example),
+        *(_example(view, cell) for cell in shown_cells),
     ]
 
 
 def _per_class(view: View, dataset: str, cells: Sequence[CellResult], classes: list[str]) -> Table:
-    def share(name: str) -> Callable[[CellResult], Mark]:
-        return lambda cell: Mark(
-            cell["detail"]["per_class"].get(name), f"control {shown(cell['detail']['control_per_class'].get(name))}"
-        )
+    def share(detail: Any, name: str) -> Mark:
+        return Mark(detail["per_class"][name], f"control {shown(detail['control_per_class'][name])}")
 
+    rows = [[*common.names(view, cell), *(share(cell["detail"], name) for name in classes)] for cell in cells]
     title = f"Completeness on {dataset} by true class"
-    return common.cell_table(view, cells, f"{dataset}-per-class", title, {name: share(name) for name in classes})
+    return Table(f"{dataset}-completeness-per-class", title, ["Model", "Explainer", *classes], rows)
 
 
 def _remaining(view: View, title: str, cells: Sequence[CellResult], of_class: str | None = None) -> Lines:
@@ -69,11 +67,17 @@ def _remaining(view: View, title: str, cells: Sequence[CellResult], of_class: st
     return Lines(title, Axis.from_zero("features moved", steps), Axis("share of rows remaining"), chance + series)
 
 
-def _example(view: View, cell: CellResult) -> Iterator[Bars]:
-    style, features = view.explainers[str(cell["explainer"])], view.features(cell["dataset"])
-    for number, stage in enumerate(cell["detail"]["example"]):
-        when = f"{number}. {stage['moved']} moved" if number else "before"
-        unit = f"attribution toward the predicted class, {stage['predicted']}"
-        yield common.top_bars(
-            f"{member(cell)}, {when}: {stage['predicted']}", unit, style, features, stage["attributions"]
+def _example(view: View, cell: CellResult) -> Figure:
+    dataset, style = cell["dataset"], view.explainers[str(cell["explainer"])]
+    panels = [
+        common.top_bars(
+            f"{'then ' * (number > 1)}{stage['moved']} moved" if number else "before",
+            f"attribution; predicted: {stage['predicted']}",
+            style,
+            view.features(dataset),
+            stage["attributions"],
         )
+        for number, stage in enumerate(cell["detail"]["example"])
+    ]
+    title = f"A row of {dataset} as its top features are moved, for {member(cell)}"
+    return Figure(f"{dataset}-worked-example-{style.label}", title, panels)

@@ -7,16 +7,17 @@ from exai_bench.metrics import CELL_METRICS
 from exai_bench.report import caveats
 from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, shown
 from exai_bench.report.duel import Duel, duels, estimates, rivalries
-from exai_bench.report.sections.common import names, scored
-from exai_bench.report.view import View, has_score, split
-from exai_bench.report.wording import counted, listed, meaning, member, proper, title, verdict_counts
+from exai_bench.report.sections.common import names, per_dataset
+from exai_bench.report.view import View, split
+from exai_bench.report.wording import counted, listed, meaning, member, proper, span, title, verdict_counts
 from exai_bench.study.results import FAILING, CellResult, label
 
 HEADINGS = [f"{title(name)} ({metric.better} is better)" for name, metric in CELL_METRICS.items()]
 HOW_TO_READ = (
-    "In bold: better over the models, by the median gap. “On 3 of 8 models”: clearly ahead on those, and on none "
-    "clearly behind. Below: the two median scores; efficiency is in seconds per row."
+    "Bold: better over the models, by the median gap, with the two median scores (efficiency in seconds per row). "
+    "Otherwise the models are named on which one is clearly ahead."
 )
+SHORT = ("error", "drifted", "failed", "known")  # the gravest first
 FEW_REASONS = 8
 
 
@@ -38,7 +39,7 @@ def opening(view: View) -> list[Block]:
 
 def summary(view: View) -> list[Block]:
     """The first screen, for where nothing can be folded away."""
-    failing = [cell for cell in view.cells if cell["verdict"] in FAILING]
+    failing = _with_verdict(view, *(verdict for verdict in SHORT if verdict in FAILING))
     return [
         Notes(caveats.warnings(view), warning=True),
         headline(view) or medians(view),
@@ -56,13 +57,13 @@ def headline(view: View) -> Table:
             if models := max(len(duel.bouts) for duel in found):
                 who = f"{' against '.join(map(proper, rivals))}, {counted(models, 'model')}"
                 rows.append([Mark(dataset, who), *(_outcome(view, duel) for duel in found)])
-    return Table("better-explainer", "Which explainer is better", ["Data set", *HEADINGS], rows, HOW_TO_READ, True)
+    return Table("better-explainer", "Which explainer is better", ["Data set", *HEADINGS], rows, HOW_TO_READ, wide=True)
 
 
 def shortfalls(view: View) -> Table:
     rows: list[list[Entry]] = [
         [Mark(verdict, tone=verdict), title(metric), len(cells), _where(cells)]
-        for verdict in (*FAILING, "known")
+        for verdict in SHORT
         for metric, cells in split([cell for cell in view.cells if cell["verdict"] == verdict], "metric").items()
     ]
     note = "A known cell falls short of what is expected, as it did in the accepted baseline."
@@ -70,16 +71,18 @@ def shortfalls(view: View) -> Table:
 
 
 def reasons(view: View) -> Group:
-    order = (*FAILING, "known", "skipped")
-    cells = [cell for verdict in order for cell in view.cells if cell["verdict"] == verdict]
+    cells = _with_verdict(view, *SHORT, "skipped")
     few_failing = len(cells) <= FEW_REASONS and any(cell["verdict"] in FAILING for cell in cells)
     table = _reasons(cells, "Why cells did not pass")
     return Group(f"The reasons, skipped cells included ({len(cells)})", [table], folded=not few_failing)
 
 
 def scorecards(view: View) -> Group:
-    intro = "Each score stands over its interval. The metrics answer different questions, so they are never blended."
-    return Group("Scorecard", [scorecard(view, dataset) for dataset in view.datasets], intro)
+    intro = (
+        "Each score stands over its interval. The metrics answer different questions, so they are never blended. "
+        "A verdict covers all that is expected of a cell, such as its local stability, and not the score alone."
+    )
+    return per_dataset(view, "Scorecard", intro, lambda view, dataset: [scorecard(view, dataset)])
 
 
 def scorecard(view: View, dataset: str) -> Table:
@@ -123,7 +126,14 @@ def _outcome(view: View, duel: Duel) -> Mark:
     scores = " against ".join(map(shown, duel.medians))
     if duel.winner:
         return Mark(duel.verdict, scores, "better", view.explainers[duel.winner].colour)
-    return Mark(duel.verdict, scores, "" if any(duel.wins.values()) else "undecided")
+    ahead = {name: ", ".join(models) for name, models in duel.wins.items() if models}
+    if len(ahead) == 2:
+        return Mark(duel.verdict, "; ".join(f"{duel.clear_lead(name)} on {models}" for name, models in ahead.items()))
+    return Mark(duel.verdict, *ahead.values()) if ahead else Mark(duel.verdict, scores, "undecided")
+
+
+def _with_verdict(view: View, *verdicts: str) -> list[CellResult]:
+    return [cell for verdict in verdicts for cell in view.cells if cell["verdict"] == verdict]
 
 
 def _where(cells: Sequence[CellResult]) -> str:
@@ -136,13 +146,16 @@ def _where(cells: Sequence[CellResult]) -> str:
 def _scorecard_entry(cell: CellResult | None) -> Entry:
     if cell is None:
         return None
-    if not has_score(cell):
-        return Mark(None, cell["verdict"], cell["verdict"])
-    detail = cell["detail"]
-    rows = f"at {counted(detail['timings'][-1]['rows'], 'row')}" if "timings" in detail else ""
-    return scored(cell, "masked" * (detail.get("basis") == "masked"), rows)
+    detail, verdict = cell["detail"], cell["verdict"]
+    remarks = [
+        span(cell["interval"]),
+        "masked" if detail.get("basis") == "masked" else "",
+        f"at {counted(detail['timings'][-1]['rows'], 'row')}" if "timings" in detail else "",
+        "" if verdict == "passed" else verdict,
+    ]
+    return Mark(cell["score"], "; ".join(filter(None, remarks)), verdict)
 
 
 def _reasons(cells: Sequence[CellResult], heading: str) -> Table:
     rows: list[list[Entry]] = [[label(c), Mark(c["verdict"], tone=c["verdict"]), c["reason"]] for c in cells]
-    return Table("reasons", heading, ["Cell", "Verdict", "Reason"], rows, cards=True)
+    return Table("reasons", heading, ["Cell", "Verdict", "Reason"], rows, wide=True)

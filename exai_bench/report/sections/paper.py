@@ -22,12 +22,15 @@ def section(view: View) -> Group:
     claims: list[list[Entry]] = []
     for number, conclusion in enumerate(CONCLUSIONS, start=1):
         found = {claim: test(view) for claim, test in conclusion.claims.items()}
-        outcome = _outcome(all_of(each.holds for each in found.values()))
+        parts = [each.holds for each in found.values()]
+        outcome = _outcome(
+            all_of(parts), f"claims: {', '.join(OUTCOMES[part] for part in parts)}" * (len(set(parts)) > 1)
+        )
         topic = f"{number}. {conclusion.topic}"
         summary.append([topic, " ".join(found), outcome, conclusion.figures(), conclusion.differences])
         claims += [[f"{number}. {claim}", _outcome(each.holds), each.evidence] for claim, each in found.items()]
     columns = ["Topic", "The paper concludes", "This run", "Published", "Why the figures are not comparable"]
-    nine = Table("paper-conclusions", "The nine conclusions", columns, summary, cards=True)
+    nine = Table("paper-conclusions", "The nine conclusions", columns, summary, wide=True)
     if not datasets:
         absent = Notes([f"All are undecided: this run has none of {', '.join(published.DATASETS)}."])
         return Group("The paper", [absent, Group("The conclusions", [nine], folded=True)], INTRO)
@@ -35,14 +38,14 @@ def section(view: View) -> Group:
     areas = [_areas(view, metric, datasets) for metric in ("descriptive_accuracy", "sparsity")]
     blocks = [
         nine,
-        Table("paper-claims", f"Claim by claim, on {', '.join(datasets)}", evidence, claims, cards=True),
+        Table("paper-claims", f"Claim by claim, on {', '.join(datasets)}", evidence, claims, wide=True),
         between_explainers(view, published.RIVALS, "paper", *datasets),
     ]
     return Group("The paper", [*blocks, Group("Published areas beside ours", areas, folded=True)], INTRO)
 
 
-def _outcome(holds: bool | None) -> Mark:
-    return Mark(OUTCOMES[holds], tone=OUTCOMES[holds])
+def _outcome(holds: bool | None, note: str = "") -> Mark:
+    return Mark(OUTCOMES[holds], note, OUTCOMES[holds])
 
 
 def _areas(view: View, metric: str, datasets: list[str]) -> Table:

@@ -7,7 +7,7 @@ from exai_bench.report.wording import meaning, span
 
 INTRO = (
     f"{meaning('stability')} It is the share of the top k features that all runs have in common. Global stability, the "
-    "score, draws new rows for each run; local stability keeps them, and is 1 by construction for Tree SHAP."
+    "score, draws new rows for each run; local stability keeps them, which favours Tree SHAP: it samples nothing."
 )
 COLUMNS: dict[str, Column] = {
     "k": "k",

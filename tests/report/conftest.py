@@ -1,0 +1,184 @@
+"""Results of generated values, built from the metrics' own records so that their shape is that of a real run."""
+
+import json
+from dataclasses import asdict
+from html.parser import HTMLParser
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from exai_bench.metrics import CELL_METRICS
+from exai_bench.metrics.biased_rule import Bias, Ranks, SweepPoint
+from exai_bench.metrics.classifier import Classifier
+from exai_bench.metrics.common_features import CommonFeatures
+from exai_bench.metrics.completeness import Completeness, Stage
+from exai_bench.metrics.descriptive_accuracy import Curve, DescriptiveAccuracy
+from exai_bench.metrics.efficiency import Efficiency, Timing
+from exai_bench.metrics.exact_shapley import ExactShapley
+from exai_bench.metrics.planted import Planted
+from exai_bench.metrics.robustness import Example, Robustness
+from exai_bench.metrics.shuffled_labels import ShuffledLabels
+from exai_bench.metrics.sparsity import Sparsity
+from exai_bench.metrics.stability import Stability
+from exai_bench.metrics.wilcoxon import Pair, Wilcoxon
+from exai_bench.profile import Profile
+from exai_bench.study.cell import result
+from exai_bench.study.settings import Key, default_thresholds
+
+FEATURES = ["<script>", "=1+1", "$a_b$", "50%", "a|b & {c}", "[x]^~\\#", "_under", "bytes", "port", "flag"]
+CLASSES = ["Normal", "<b>DoS</b>", "-1%"]
+IMPORTANCE = np.linspace(1, 0.1, len(FEATURES)).tolist()
+EXAMPLE = Example([*IMPORTANCE, 0.0], [*np.negative(IMPORTANCE), 2.0])
+HALF = {"score": 0.5, "interval": (0.49, 0.51)}
+
+
+def _of_cell():
+    curve, falling = Curve([0.9, 0.5, 0.3], 0.5, (0.49, 0.51), [0.9, 0.8, 0.7], 0.8), [1.0, 0.7, 0.5]
+    shares = dict.fromkeys(CLASSES, 0.5)
+    timings = [Timing(rows, 0.1 + 0.5 * rows, 0.1, [0.49, 0.5, 0.51], 100.0) for rows in (1, 5)]
+    stages = [Stage(None, CLASSES[1], IMPORTANCE), Stage(FEATURES[0], CLASSES[2], IMPORTANCE)]
+    return {
+        "descriptive_accuracy": DescriptiveAccuracy(
+            **HALF, basis="retrained", removed=[0, 2, 5], retrained=curve, masked=curve, per_row=curve,
+            random_areas=[0.8], random_limit=0.8,
+        ),
+        "sparsity": Sparsity(
+            **HALF, thresholds=[0, 0.5, 1], curve=[0.1, 0.5, 0.9], control_curve=[0.1, 0.2, 0.9],
+            mass_around_zero=0.8, control_mass_around_zero=0.5, gini=0.7, control_gini=0.4,
+        ),
+        "stability": Stability(
+            **HALF, k=5, rank_correlation=0.9, local=0.5, local_interval=(0.5, 0.6), local_control=0.1,
+            local_rank_correlation=0.8,
+        ),
+        "efficiency": Efficiency(
+            **HALF, timings=timings, not_timed=[], setup_seconds=0.1, peak_bytes=10**6, probe_budget=100, degenerate=0.0
+        ),
+        "robustness": Robustness(
+            **HALF, agreement=0.95, detector_f1=0.9, decoy_first_unattacked=0.0, decoy_first_attacked=1.0,
+            degenerate=0.0, example=EXAMPLE,
+        ),
+        "completeness": Completeness(
+            **HALF, features_tried=2, gain=0.2, gain_interval=(0.1, 0.3), within_one=0.3, within_two=0.5,
+            per_class=shares, control_per_class=shares, perturbation=[0, 1, 2], remaining=falling,
+            control_remaining=falling, remaining_per_class=dict.fromkeys(CLASSES, falling), example=stages,
+            degenerate=0.0,
+        ),
+        "planted": Planted(**HALF, missed=FEATURES[1:4], noise_ratio=0.1),
+        "exact_shapley": ExactShapley(
+            **HALF, features=FEATURES, algorithm="LIME", similarity=0.9, similarity_interval=(0.8, 1.0)
+        ),
+        "shuffled_labels": ShuffledLabels(**HALF, unchanged=0.9),
+    }  # fmt: skip
+
+
+def _records(dataset, models, explainers):
+    for (metric, record), model, explainer in product(_of_cell().items(), models, explainers):
+        yield Key(metric, dataset, model, explainer), record
+    scores = dict.fromkeys(("accuracy", "precision", "recall", "f1", "mcc"), 0.9)
+    for model in models:
+        yield Key("classifier", dataset, model), Classifier(**HALF, **scores, confusion=np.diag([5, 5, 0]).tolist())
+    shown, hidden = Ranks([1, 0, 0], [0, 0, 0], [0, 1, 1]), Ranks([0, 1, 0], [1, 0, 0], [0, 0, 1])
+    for explainer in explainers:
+        yield Key("biased_rule", dataset, None, explainer), Bias(
+            score=0.0, interval=(0.0, 0.0), feature=FEATURES[1], threshold=3.0, unattacked=shown, attacked=hidden,
+            agreement=0.95, detector_f1=0.9, sweep=[SweepPoint(0.3, 1.0), SweepPoint(0.9, 0.0)], example=EXAMPLE,
+        )  # fmt: skip
+    members = [" ".join(each) for each in product(models, explainers)]
+    shared = (1 + 4 * np.eye(len(members), dtype=int)).tolist()
+    yield Key("common_features", dataset), CommonFeatures(**HALF, control=0.5, members=members, k=5, shared=shared)
+    yield Key("wilcoxon", dataset), Wilcoxon(
+        **HALF, members=list(models), folds=20, decidable=True, accuracies={model: [0.9] for model in models},
+        medians={model: 0.9 - place / 100 for place, model in enumerate(models)}, majority_share=0.4,
+        pairs=[Pair(*pair, 0.001, 0.01) for pair in combinations(models, 2)],
+    )  # fmt: skip
+
+
+def _results(datasets=("nsl-kdd",), models=("rf", "svm"), explainers=("shap", "lime")):
+    cells = [
+        result(key, "passed", "", record) for name in datasets for key, record in _records(name, models, explainers)
+    ]
+    data = {
+        "fingerprint": "f" * 32, "source": "5" * 32, "features": FEATURES, "classes": CLASSES, "categorical": [],
+        "train_rows": 30, "test_rows": 15, "class_rows": {name: [10, 5] for name in CLASSES},
+        "dropped_columns": dict.fromkeys(FEATURES[:7], "a row number"), "counts": {"rows read": 45}, "notes": [],
+        "identifiers": [], "planted": {}, "noise": [],
+    }  # fmt: skip
+    explanation = {
+        "algorithm": "LIME", "units": "probability", "rows": 120, "background_rows": None, "additivity_gap": None,
+        "accelerated": True, "fallback": "", "degenerate": 0.0, "features_per_row": 10.0, "importance": IMPORTANCE,
+        "signed": IMPORTANCE, "sketch": IMPORTANCE, "noise": [0.001] * len(FEATURES),
+    }  # fmt: skip
+    results = {
+        "format": 1, "complete": True, "created": "2025-01-01T00:00:00+00:00", "command": "pytest benchmarks",
+        "profile": "quick", "seed": 0, "settings": asdict(Profile.named("quick")), "stock": False,
+        "thresholds": default_thresholds(), "packages": {"shap": "0.46.0"}, "machine": {"id": "here"}, "notices": [],
+        "datasets": dict.fromkeys(datasets, data),
+        "models": [{"dataset": d, "model": m, "predictions": [0.5], "notes": []} for d, m in product(datasets, models)],
+        "explanations": [
+            {"dataset": d, "model": m, "explainer": e} | explanation
+            for d, m, e in product(datasets, models, explainers)
+        ],
+        "cells": [cell for cell in cells if cell["metric"] in CELL_METRICS],
+        "analyses": [cell for cell in cells if cell["metric"] not in CELL_METRICS],
+    }  # fmt: skip
+    return json.loads(json.dumps(results))
+
+
+def _pick(results, metric, **axes):
+    cells = results["cells"] + results["analyses"]
+    return [cell for cell in cells if cell["metric"] == metric and axes.items() <= cell.items()]
+
+
+def _rescore(results, metric, score, width=0.01, **axes):
+    for cell in _pick(results, metric, **axes):
+        cell.update(score=score, interval=[score - width, score + width], watched=cell["watched"] | {"score": score})
+        for timing in cell["detail"].get("timings", []):
+            timing.update(seconds=0.1 + score * timing["rows"], seconds_per_row=[score - width, score, score + width])
+
+
+def _lose(cell, verdict, reason):
+    cell.update(result(Key(cell["metric"], cell["dataset"], cell["model"], cell["explainer"]), verdict, reason))
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(source)
+        self.text = "\n".join(self.texts)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+@pytest.fixture(scope="session")
+def results_of():
+    """Makes results in which every explainer scores 0.5 in every metric, with names that look like markup."""
+    return _results
+
+
+@pytest.fixture(scope="session")
+def pick():
+    """Finds a metric's cells on some axes."""
+    return _pick
+
+
+@pytest.fixture(scope="session")
+def rescore():
+    """Gives such cells another score."""
+    return _rescore
+
+
+@pytest.fixture(scope="session")
+def lose():
+    """Turns a cell into one without a measurement."""
+    return _lose
+
+
+@pytest.fixture(scope="session")
+def parsed():
+    return Page

@@ -1,0 +1,67 @@
+import pytest
+
+from exai_bench.models import MODELS
+from exai_bench.report.paper import findings, published
+from exai_bench.report.sections import paper
+from exai_bench.report.view import View
+
+
+@pytest.fixture
+def results(results_of):
+    return results_of(published.DATASETS, list(MODELS))
+
+
+def outcomes(results):
+    nine = next(block for block in paper.section(View(results)).blocks if hasattr(block, "rows"))
+    return [row[2].value for row in nine.rows]
+
+
+def test_the_published_figures_give_the_papers_counts():
+    assert "14 of 22" in published.better_areas("descriptive_accuracy")
+    assert "19 of 22" in published.better_areas("sparsity")
+
+
+def test_a_run_like_the_papers_supports_all_nine(results, rescore, pick):
+    for metric, score in {"descriptive_accuracy": 0.45, "sparsity": 0.8, "completeness": 0.9}.items():
+        rescore(results, metric, score, explainer="shap")
+    for cell in pick(results, "descriptive_accuracy"):
+        cell["detail"]["retrained"]["accuracy"][0] = 0.9 if cell["dataset"] == "nsl-kdd" else 0.52
+    for cell in pick(results, "stability"):
+        cell["detail"]["local"] = 0.8
+    for cell in pick(results, "biased_rule", explainer="lime"):
+        cell["detail"]["sweep"] = [{"detector_f1": 0.92, "biased_first": 1}, {"detector_f1": 0.95, "biased_first": 0}]
+    for cell in pick(results, "efficiency", explainer="shap"):
+        score = 0.01 if cell["model"] in ("rf", "lgbm", "dnn") else 15
+        rescore(results, "efficiency", score, 0, model=cell["model"], explainer="shap")
+    for cell in pick(results, "efficiency", explainer="shap"):
+        cell["detail"]["timings"][0]["seconds"], cell["detail"]["peak_bytes"] = 0.01, 10**10
+    assert outcomes(results) == ["supported"] * 9
+
+
+def test_the_opposite_contradicts_all_nine(results, rescore, pick):
+    for metric, score in {"descriptive_accuracy": 0.2, "sparsity": 0.8, "stability": 0.9, "completeness": 0.9}.items():
+        rescore(results, metric, score, explainer="lime")
+    rescore(results, "efficiency", 5, explainer="shap", model="rf")
+    rescore(results, "efficiency", 5, explainer="shap", model="dnn")
+    rescore(results, "biased_rule", 1.0, 0, explainer="lime")
+    for cell in pick(results, "common_features"):
+        cell["detail"]["shared"] = [[5] * 16] * 16
+    for cell in pick(results, "wilcoxon"):
+        cell["detail"]["pairs"] = [pair | {"p": 0.5, "p_holm": 1} for pair in cell["detail"]["pairs"]]
+    assert outcomes(results) == ["contradicted"] * 9
+
+
+def test_generated_data_never_counts(results_of, rescore):
+    results = results_of(["synthetic", "nsl-kdd"], list(MODELS))
+    rescore(results, "sparsity", 0.9, dataset="synthetic", explainer="shap")
+    assert outcomes(results)[1] == "undecided"
+
+
+def test_too_little_evidence_is_no_proof_of_equality(results_of):
+    assert findings.equally_stable(View(results_of())).holds is None
+
+
+def test_too_few_folds_decide_nothing(results, pick):
+    for cell in pick(results, "wilcoxon"):
+        cell["detail"]["decidable"] = False
+    assert outcomes(results)[8] == "undecided"

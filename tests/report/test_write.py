@@ -1,0 +1,135 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+from exai_bench import report
+from exai_bench.errors import InputError
+from exai_bench.explainers import EXPLAINERS
+from exai_bench.models import MODELS
+from exai_bench.report import contents
+from exai_bench.report.charts import Axis
+from exai_bench.report.palette import MODEL_COLOURS, styles
+from exai_bench.report.view import View
+from exai_bench.study import baseline
+from exai_bench.study.results import all_cells, read
+
+
+@pytest.fixture
+def everywhere(tmp_path, parsed):
+    """The first screen of the page, the Markdown, the notebook's fragment and the terminal's text."""
+
+    def texts(results):
+        page = report.write(results, tmp_path).read_text(encoding="utf-8").partition("</header>")[0]
+        markdown = (tmp_path / "summary.md").read_text(encoding="utf-8").replace("\\", "")
+        return [parsed(page).text, markdown, parsed(report.summary_html(results)).text, report.closing_table(results)]
+
+    return texts
+
+
+def test_a_whole_run_fills_every_section(results_of):
+    assert all(contents.report(View(results_of())).sections)
+
+
+def test_the_csv_has_a_row_per_cell(results_of, tmp_path):
+    results = results_of()
+    assert report.write(results, tmp_path) == tmp_path / "report.html"
+    rows = list(csv.DictReader((tmp_path / "results.csv").read_text(encoding="utf-8").splitlines()))
+    assert len(rows) == len(all_cells(results))
+    assert rows[0] == {name: "" if value is None else str(value) for name, value in report.to_rows(results)[0].items()}
+
+
+def test_the_winner_is_named_everywhere(results_of, rescore, everywhere):
+    results = results_of()
+    rescore(results, "sparsity", 0.75, explainer="lime")
+    assert all("LIME by 0.25" in text for text in everywhere(results))
+
+
+def test_caveats_are_shown_everywhere(results_of, pick, everywhere):
+    results = results_of()
+    assert not any("partial" in text or "identifier" in text for text in everywhere(results))
+    results["complete"] = False
+    results["datasets"]["nsl-kdd"] |= {"notes": ["A sample of it."], "identifiers": ["=1+1", "flag"]}
+    results["models"][0]["notes"] = ["It may have seen the test rows."]
+    pick(results, "robustness")[0]["fallback"] = "another release"
+    pick(results, "descriptive_accuracy", model="svm")[0]["detail"] |= {"basis": "masked", "retrained": None}
+    expected = ["partial", "A sample of it.", "identifier =1+1 ranks 2", "may have seen", "rf shap: another release"]
+    for text in everywhere(results):
+        assert [each for each in [*expected, "masked, not retrained, for svm"] if each not in text] == []
+        assert "identifier flag" not in text  # it ranks last
+
+
+def test_any_one_cell_makes_a_report(results_of, tmp_path):
+    whole = results_of(models=["rf"], explainers=["lime"])
+    for cell in all_cells(whole):
+        results = whole | {"cells": [cell], "analyses": [], "explanations": []}
+        assert "1 passed" in report.write(results, tmp_path).read_text(encoding="utf-8")
+
+
+def test_no_cell_makes_a_report(results_of, everywhere):
+    results = results_of() | {"cells": [], "analyses": [], "explanations": []}
+    assert all("no cell was run" in text for text in everywhere(results))
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 7])
+def test_errors_are_shown_beside_what_was_measured(results_of, lose, everywhere, step):
+    results = results_of()
+    for cell in all_cells(results)[::step]:
+        lose(cell, "error", "ValueError('<no>')\nsecond line")
+    *pages, terminal = everywhere(results)
+    assert all("ValueError('<no>')" in text for text in pages)
+    assert f"{len(all_cells(results)[::step])} error" in terminal
+
+
+def test_six_explainers_are_each_held_against_shap(results_of, rescore, everywhere):
+    results = results_of(explainers=list(EXPLAINERS))
+    rescore(results, "sparsity", 0.1, explainer="random")
+    *pages, terminal = everywhere(results)
+    assert all("SHAP against random" in text and "SHAP by 0.40" in text for text in pages)
+    assert all(name in terminal.splitlines()[0] for name in EXPLAINERS)
+
+
+def test_an_explainer_of_zeros_is_drawn(results_of, tmp_path):
+    results = results_of()
+    results["explanations"][0]["importance"] = [0.0] * 10
+    assert "every attribution is zero" in report.write(results, tmp_path).read_text(encoding="utf-8")
+
+
+def test_the_summary_of_a_disaster_fits_a_pull_request_comment(results_of, lose, tmp_path):
+    results = results_of(["a", "b", "c", "d"], list(MODELS))
+    for cell in all_cells(results):
+        lose(cell, "error", "long " * 1_000)
+    report.write(results, tmp_path)
+    assert len((tmp_path / "summary.md").read_bytes()) < 65_536
+
+
+def test_a_baseline_is_refused(results_of, tmp_path):
+    baseline.accept(results_of(), tmp_path / "baseline.json", seconds=False)
+    with pytest.raises(InputError, match="This is a baseline"):
+        report.write(read(tmp_path / "baseline.json"), tmp_path)
+
+
+def test_a_model_keeps_its_style_whatever_else_ran():
+    together = styles([*MODELS, "own"], MODEL_COLOURS)
+    assert all(styles([name], MODEL_COLOURS)[name] == together[name] for name in MODELS)
+    assert len({style.colour for style in together.values()}) == len(together)
+
+
+@pytest.mark.parametrize("top", [0, 1, 2, 5, 70, 0.3, 1234])
+def test_an_axis_holds_its_values(top):
+    for axis in (Axis.from_zero("", [top]), Axis.of_decades("", [top])):
+        assert 0 <= axis.place(top) <= 1 + 1e-9
+        assert 2 <= len(axis.ticks) <= 8
+
+
+def test_the_whole_matrix_is_small_and_needs_no_heavy_library(results_of, tmp_path):
+    (tmp_path / "results.json").write_text(json.dumps(results_of(["a", "b", "c", "d"], list(MODELS))))
+    script = (
+        "import sys, pathlib; from exai_bench import report; from exai_bench.study.results import read;"
+        "report.write(read(pathlib.Path()), pathlib.Path());"
+        "assert not {'matplotlib', 'torch', 'shap', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "report.html").stat().st_size < 10**7
