@@ -1,0 +1,70 @@
+"""Workers that die, and what a run with workers says of its tests."""
+
+from collections import Counter
+
+import pytest
+
+
+def test_a_dead_workers_cell_is_run_again_and_reported_once(warm, undisturbed):
+    run = warm.run("-n2", undisturbed.baseline, fault="die-once:sparsity[synthetic-svm-lime]")
+
+    assert (run.status, run.results["complete"], run.scores) == (0, True, undisturbed.scores), run.output
+    assert run.output.count("node down") == run.output.count("exai-bench: profile") == 1
+    assert (
+        run.output.index("collected 4 items")
+        < run.output.index("exai-bench: profile")
+        < run.output.index("2 workers [")
+    )
+    in_junit = [case.find("properties/property[@name='verdict']").get("value") for case in run.cases]
+    assert sorted(in_junit) == sorted(undisturbed.verdicts.values())
+
+
+def test_a_cell_that_kills_its_worker_twice_is_an_error_and_the_rest_go_on(bench):
+    run = bench.run("-n1", "--exai-metric=sparsity,efficiency", fault="deadly-explainer:lime")
+
+    assert (run.status, run.results["complete"]) == (1, True), run.output
+    assert [axes for axes, verdict in run.verdicts.items() if verdict == "error"] == [
+        ("efficiency", "lime"),
+        ("sparsity", "lime"),
+    ]
+    assert len(run.verdicts) == len(run.cases) == 4
+    assert list(Counter((bench.folder / "deaths").read_text().splitlines()).values()) == [2]
+    assert "died twice" in run.output
+
+
+def test_max_worker_restart_stops_the_run(warm):
+    run = warm.run("-n1", "--max-worker-restart=0", fault="die-once:")
+
+    assert (run.status, run.results["complete"], run.verdicts) == (2, False, {}), run.output
+
+
+def test_a_worker_that_never_starts_is_not_tried_forever(warm):
+    run = warm.run("-n1", fault="never-starts")
+
+    assert (run.status, "died twice before it began a test" in run.output) == (4, True), run.output
+
+
+def test_exitfirst_passes_known_failures_and_stops_at_a_new_one(warm, undisturbed):
+    known = warm.run("-n1", "-x", undisturbed.baseline)
+    new = warm.run("-n1", "-x", "--exai-explainer=random", "--exai-metric=sparsity,efficiency", out="new")
+
+    assert (known.status, known.verdicts) == (0, undisturbed.verdicts), known.output
+    assert "known" in known.verdicts.values()
+    assert (new.status, new.results["complete"]) == (1, False), new.output
+    assert ("efficiency", "random") not in new.verdicts
+
+
+def test_a_broken_set_up_is_that_cells_error(warm, undisturbed):
+    run = warm.run("-n1", undisturbed.baseline, fault="broken-setup:sparsity[synthetic-svm-lime]")
+
+    assert (run.status, run.verdicts) == (1, undisturbed.verdicts | {("sparsity", "lime"): "error"}), run.output
+    assert "RuntimeError: no licence server" in [cell["reason"] for cell in run.results["cells"]]
+
+
+@pytest.mark.parametrize(("more", "status", "cells"), [([], 2, 0), (["--continue-on-collection-errors"], 1, 4)])
+def test_a_file_that_cannot_be_collected_is_reported_once(warm, undisturbed, more, status, cells):
+    (warm.checkout / "benchmarks/test_broken.py").write_text("1 / 0")
+    run = warm.run("-n2", undisturbed.baseline, *more)
+
+    assert (run.status, len(run.verdicts), run.results["complete"]) == (status, cells, False), run.output
+    assert run.output.count("ERROR collecting") == len(run.cases) - cells == 1
