@@ -39,7 +39,8 @@ def explain(explainer: KernelShap, form: Form, X: Floats, classes: Ints) -> Floa
 def design(seed: int, features: int, **options: Any) -> tuple[Bools, Floats]:
     """The coalitions, as features × coalitions, and the matrix that solves for all features but the last."""
     masks, weights = _draw(seed, features, options)
-    order = np.lexsort([*masks.T, masks.sum(axis=1)])  # like probes follow each other, which processors reward
+    smaller_sides = masks != (2 * masks.sum(axis=1, keepdims=True) > features)
+    order = np.lexsort([*smaller_sides.T, smaller_sides.sum(axis=1)])  # by size, and each beside its complement
     masks, weights = masks[order], weights[order]
     contrasts = masks[:, :-1] - masks[:, -1:]  # the last feature gets what is left of the total
     weighted = contrasts.T * weights

@@ -65,6 +65,15 @@ def list_swaps(probes: Distinct, b: int, probe: int, features: Ints) -> int:
     return count
 
 
+@inlined
+def repeats_swaps(probes: Distinct, b: int, probe: int) -> bool:
+    """Whether a probe has the swaps of the one before, from the other end."""
+    ours, last, unlike = probes.coalitions[probe], probes.coalitions[probe - 1], 0
+    for word in range(probes.swapped.shape[1]):
+        unlike |= (probes.swapped[ours, word] ^ probes.swapped[last, word]) & probes.differs[b, word]
+    return (unlike == 0) & (probe > probes.starts[b])
+
+
 def _words(flags: Bools) -> Ints:
     """Each row of flags, 64 to a number."""
     padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), bool)

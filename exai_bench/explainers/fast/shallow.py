@@ -7,7 +7,7 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.fast.form import leads_over, softmax_share
 from exai_bench.explainers.fast.lanes import DOUBLES, add, aligned, dot, larger, load, multiply, spread, store
 from exai_bench.explainers.fast.layers import Dense
-from exai_bench.explainers.fast.probes import Distinct, Probes, list_swaps
+from exai_bench.explainers.fast.probes import Distinct, Probes, list_swaps, repeats_swaps
 
 
 class Linear(Dense):
@@ -65,12 +65,13 @@ def _add_leads(
             if ends[row, column] != ends[b, column]:
                 term = multiply(load(weights, column), spread(ends[row, column] - ends[b, column]))
                 store(terms, feature_of[column], add(load(terms, feature_of[column]), term))
+        change = spread(0.0)
         for probe in range(probes.starts[b], probes.starts[b + 1]):
-            count = list_swaps(probes, b, probe, swaps)
-            from_row = probes.from_row[probes.coalitions[probe]]
-            sums, sign = load(end_sums, row if from_row else b), spread(-1.0 if from_row else 1.0)
-            for swap in range(count):
-                sums = add(sums, multiply(sign, load(terms, swaps[swap])))
-            units = larger(sums, spread(0.0))
+            if not repeats_swaps(probes, b, probe):
+                change = spread(0.0)
+                for swap in range(list_swaps(probes, b, probe, swaps)):
+                    change = add(change, load(terms, swaps[swap]))
+            end, sign = (row, -1.0) if probes.from_row[probes.coalitions[probe]] else (b, 1.0)
+            units = larger(add(load(end_sums, end), multiply(spread(sign), change)), spread(0.0))
             for lead in range(len(leads)):
                 leads[lead, probe] += dot(units, load(to_leads, lead))
