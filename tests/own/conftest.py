@@ -15,7 +15,7 @@ SMALL = {
     "explained_rows": 9,
     "local_rows": 3,
     "background_rows": 5,
-    "coalitions": 32,
+    "coalitions": 64,
     "lime_samples": 100,
     "attacked_rows": 4,
     "sweep_detectors": 1,
@@ -86,13 +86,18 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def project(folder, flows):
+def budget():
+    """The small budget, as a table of exai.toml."""
+    return "[profile]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in SMALL.items())
+
+
+@pytest.fixture
+def project(folder, flows, budget):
     """Writes flows.csv, and an exai.toml that names it `office` and has a small budget."""
 
     def write(settings=""):
         flows.to_csv("flows.csv", index=False)
-        budget = "".join(f"{key} = {json.dumps(value)}\n" for key, value in SMALL.items())
         office = '[datasets.office]\npath = "flows.csv"\nlabel = "attack_cat"\n'
-        Path("exai.toml").write_text(f"{dedent(settings)}\n{office}[profile]\n{budget}")
+        Path("exai.toml").write_text(f"{dedent(settings)}\n{office}{budget}")
 
     return write

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from exai_bench.cli import main
+from exai_bench.cli.session import useful_workers
+from exai_bench.options import Options
+from exai_bench.study.settings import resolve
+
+
+def results(folder):
+    return json.loads(Path(folder, "results.json").read_text())
+
+
+def test_a_run_with_workers_ignores_the_users_pytest_and_isolates_faults(project, monkeypatch):
+    project("""
+        run = {model = "tree", metric = "classifier,sparsity", out = "run"}
+        models.tree.factory = "sklearn.tree:DecisionTreeClassifier"
+        explainers.gone.function = "nowhere:explain"
+    """)
+    Path("conftest.py").write_text("raise RuntimeError")
+    Path("pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-k nothing")
+    monkeypatch.setenv("PYTEST_PLUGINS", "no_such_plugin")
+    before = set(Path().iterdir())
+    arguments = ["run", "-n", "1", "--explainer", "random,gone", "--cache", "cache"]
+    done = subprocess.run([sys.executable, "-m", "exai_bench", *arguments], capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "No module named 'nowhere'" in done.stdout
+    assert "Traceback" not in done.stdout
+    assert {path.name for path in set(Path().iterdir()) - before} == {"run", "cache"}
+    assert results("run")["command"] == f"exai-bench {' '.join(arguments)}"
+    assert [cell["verdict"] for cell in results("run")["cells"] + results("run")["analyses"]] == [
+        "error",
+        "failed",
+        "passed",
+    ]
+
+
+def test_a_changed_model_drifts_from_what_the_project_accepted(project, flows, capsys):
+    project("""
+        run = {model = "mine", metric = "classifier"}
+        models.mine.file = "mine.joblib"
+    """)
+
+    def save(depth):
+        joblib.dump(
+            DecisionTreeClassifier(max_depth=depth).fit(flows[["bytes", "ttl"]], flows.attack_cat), "mine.joblib"
+        )
+
+    save(depth=1)
+    assert main(["run", "--accept", "--out", "old"]) == 0
+    assert Path("fixtures/baselines/quick.json").exists()
+    save(depth=None)
+    assert main(["run", "--out", "new"]) == 1
+    assert results("new")["analyses"][0]["verdict"] == "drifted"
+
+    assert main(["compare", "old", "old"]) == 0
+    assert main(["compare", "old", "new", "--out", "both"]) == 1
+    Path("new/report.html").unlink()
+    assert main(["report", "new", "--export", "paper"]) == 0
+    assert Path("new/report.html").exists()
+    assert any(Path("paper").iterdir())
+
+    assert main(["cache", "--prune", "--older-than", "1"]) == 0
+    assert "Deleted 0 entries" in capsys.readouterr().out
+    assert main(["cache", "--prune"]) == 0
+    assert capsys.readouterr().out.endswith("0 entries, 0.0 MB.\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run --model rff", "Did you mean 'rf'"),
+        ("run --dataset empty.csv --label kind", "empty"),
+        ("run --dataset one.csv --label attack_cat", "only one class"),
+        ("run --dataset flows.csv --label atack_cat", "Did you mean 'attack_cat'"),
+        ("run --baseline gone.json", "gone.json"),
+        ("compare gone gone", "Can't read"),
+        ("report flows.csv", "not a results file"),
+        ("data fetch nsl", "Choose from"),
+        ("data inspect gone.csv", "no file or folder"),
+        ("cache --older-than 3", "goes with --prune"),
+    ],
+)
+def test_bad_input_gets_one_message(project, flows, capsys, arguments, cause):
+    project()
+    Path("empty.csv").touch()
+    flows[flows.attack_cat == "dos"].to_csv("one.csv", index=False)
+
+    assert main(arguments.split()) >= 2
+    (message,) = capsys.readouterr().err.strip().splitlines()
+    assert cause in message
+
+
+def test_no_worker_is_started_where_there_is_nothing_to_share(folder):
+    assert useful_workers(resolve(Options(model="rf"))) == 0
+    assert useful_workers(resolve(Options(metric="efficiency"))) == 0

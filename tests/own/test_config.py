@@ -1,0 +1,119 @@
+from pathlib import Path
+
+import joblib
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from exai_bench import InputError
+from exai_bench.options import Options
+from exai_bench.study.settings import resolve
+from exai_bench.study.study import Part, Study
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[modles.a]", "Unknown table 'modles'. Did you mean 'models'"),
+        ("[datasets.a]\npath = 'a'\nlable = 'y'", r"\[datasets.a\]: Unknown key 'lable'. Did you mean 'label'"),
+        ("[datasets]\npath = 'a'", r"such as \[datasets.mine\]"),
+        ("[datasets.a]\nlabel = 'y'", "needs path"),
+        ("[datasets.a]\npath = 'gone.csv'", "datasets.a.path: There is no file"),
+        ("[datasets.a]\npath = 'a'\ndrop = 'id'", "datasets.a.drop must be a list"),
+        ("[datasets.nsl-kdd]\npath = 'a'", "built-in name"),
+        ("[models.rf]\nfile = 'a'", "built-in name"),
+        ("[explainers.SHAP]\nfunction = 'a:b'", "built-in name"),
+        ("[models.'a,b']\nfile = 'a'", "only letters"),
+        ("[models.a]\nfile = 'a'\nfactory = 'a:b'", "exactly one of file, factory, function"),
+        ("[models.a]\nfactory = 'a.py'", "models.a.factory must be of the form"),
+        ("[models.a]\nfile = 'a'\ndataset = 'syntetic'", "models.a.dataset: .* Did you mean 'synthetic'"),
+        ("[datasets]\na.path = 'a'\nb.path = 'b'\n[models.c]\nfile = 'c'", "needs dataset: one of a, b"),
+        ("[expect.stabilty]", "Did you mean 'stability'"),
+        ("[expect.stability]\nglobl = 1", "Did you mean 'global'"),
+        ("[expect.stability]\nglobal = '0.7'", "expect.stability.global must be a number"),
+        ("[profile]\nruns = 1", "profile.runs must be a whole number from 3"),
+        ("[profile]\ntimed_counts = [5, 1]", "rising list"),
+        ("[run]\nmodels = ['rf']", "Did you mean 'model'"),
+        ("[run", "exai.toml: Expected"),
+    ],
+)
+def test_a_fault_in_the_file_names_its_key(folder, text, cause):
+    Path("exai.toml").write_text(text)
+
+    with pytest.raises(InputError, match=cause):
+        resolve(Options())
+
+
+def test_paths_and_imports_are_relative_to_the_file_and_options_win(folder, project, monkeypatch):
+    project("""
+        run = {seed = 3, model = ["mine", "rf"], out = "runs", metric = "sparsity"}
+        models.mine.factory = "ids:make"
+        expect.stability.global = 0.7
+    """)
+    Path("ids.py").write_text("from sklearn.tree import DecisionTreeClassifier as make")
+    monkeypatch.chdir(folder.parent)
+    settings = resolve(Options(config=str(folder / "exai.toml"), seed=0))
+
+    assert (settings.seed, settings.project, settings.options.out) == (0, folder, str(folder / "runs"))
+    assert (list(settings.datasets), list(settings.models)) == (["office"], ["rf", "mine"])
+    assert settings.thresholds["stability"] == resolve(Options()).thresholds["stability"] | {"global": 0.7}
+    assert Part(Study(settings), "office", "mine").model.inside
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (Options(dataset="ofice"), "Did you mean 'office'"),
+        (Options(dataset="synthetic", model="mine"), "is for the data set office"),
+        (Options(label="kind"), "--label is for a data set given as a path"),
+        (Options(dataset="synthetic", drop="ttl"), "--drop is for data that is read from files"),
+        (Options(dataset="office,flows.csv", test="flows.csv"), "--test is for one data set"),
+        (Options(config="gone.toml"), "Can't read gone.toml"),
+    ],
+)
+def test_options_that_cannot_apply_are_refused(project, options, cause):
+    project("models.mine.file = 'mine.joblib'")
+
+    with pytest.raises(InputError, match=cause):
+        resolve(options)
+
+
+def test_keep_and_drop_apply_to_all_that_is_read_from_files(project):
+    project()
+    sources = resolve(Options(dataset="synthetic,office,flows.csv", label="proto", drop='ttl, "a, b"')).datasets
+
+    assert [(each.label, each.drop) for each in sources.values()] == [
+        (None, ()),
+        ("attack_cat", ("ttl", "a, b")),
+        ("proto", ("ttl", "a, b")),
+    ]
+
+
+def test_a_small_kernel_budget_is_refused_only_where_it_is_used(folder):
+    Path("exai.toml").write_text("profile.coalitions = 20")
+
+    Study(resolve(Options(model="rf,dnn", metric="sparsity")))
+    with pytest.raises(InputError, match="use 60 or more"):
+        Study(resolve(Options(model="ada", metric="sparsity")))
+    with pytest.raises(InputError, match="use 62 or more"):
+        Study(resolve(Options(model="rf")))
+
+
+def test_each_fitted_model_has_its_own_columns_and_its_own_faults(project, flows):
+    columns = {"first": ["ttl", "bytes"], "second": ["rate"], "stranger": ["ttl", "hops"], "cheat": ["attack_cat"]}
+    project("\n".join(f"models.{name}.file = '{name}.joblib'" for name in [*columns, "missing", "torn"]))
+    for name, taken in columns.items():
+        table = flows.assign(hops=1, attack_cat=0)[taken]
+        joblib.dump(DecisionTreeClassifier().fit(table, flows.attack_cat), f"{name}.joblib")
+    Path("torn.joblib").write_bytes(Path("first.joblib").read_bytes()[:99])
+    study = Study(resolve(Options()))
+
+    assert {name: data.features for name, data in study.datasets.items()} == {
+        "office": ["ttl", "bytes"],
+        "office-for-second": ["rate"],
+    }
+    assert study.settings.models_of("office-for-second") == ["second"]
+    assert "second" not in study.settings.models_of("office")
+    causes = {"stranger": "takes 'hops'", "cheat": "is the label", "missing": "FileNotFound", "torn": "can't be loaded"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            Part(study, "office", name).model  # noqa: B018

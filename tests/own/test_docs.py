@@ -1,0 +1,96 @@
+"""The code of the walk-throughs and the examples runs."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from exai_bench.cli import main
+from exai_bench.options import Options
+from exai_bench.study import config
+
+ROOT = Path(__file__).parents[2]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page(name), flags=re.DOTALL | re.MULTILINE)
+
+
+def shell(line):
+    """A property may fall short, but no cell may be in error."""
+    program, *arguments = shlex.split(line)
+    if program == "pytest":
+        return subprocess.run([sys.executable, "-m", "pytest", *arguments, "--exai-cache", "cache"], check=True)
+    assert program == "exai-bench"
+    assert main([*arguments, *["-n", "0"] * (arguments[0] == "run")]) in (0, 1)
+
+
+def verdicts():
+    runs = [json.loads(path.read_text()) for path in Path().glob("reports/*/results.json")]
+    return {(cell["metric"], cell["explainer"], cell["verdict"]) for run in runs for cell in run["cells"]}
+
+
+@pytest.mark.parametrize("name", ["own-data.md", "own-model.md", "own-explainer.md"])
+def test_a_walk_through_runs(name, folder, flows, budget):
+    """A block that starts with a file's name is that file. To save time, exai.toml also gets small defaults."""
+    small = f"[run]\nmodel = 'svm'\nmetric = 'sparsity'\n{budget}"
+    flows.to_csv("flows.csv", index=False)
+    Path("exai.toml").write_text(small)
+    sys.path.insert(0, str(folder))
+    for language, code in blocks(name):
+        if file := re.match(r"# (\w+\.\w+)\n", code):
+            Path(file[1]).write_text(code + small * (language == "toml"))
+        elif language == "python":
+            exec(code, {})
+        else:
+            shell(code)
+
+    assert verdicts()
+    assert {verdict for *_, verdict in verdicts()} <= {"passed", "failed", "known"}
+
+
+def test_the_reference_has_every_option_and_a_valid_file():
+    ((_, settings),) = blocks("reference.md")
+
+    assert config.parse(tomllib.loads(settings), Path()).models
+    assert all(f"`--{option.name.replace('_', '-')}" in page("reference.md") for option in fields(Options))
+
+
+def test_the_captum_example_runs_and_is_skipped_under_attack(folder, budget):
+    pytest.importorskip("captum")
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
+    with Path("exai.toml").open("a") as file:
+        file.write(f"{budget}train_rows = 500\n")
+    shell("exai-bench run --explainer integrated-gradients --metric completeness,robustness,efficiency")
+    shell("pytest --exai-explainer integrated-gradients")
+
+    assert {metric: verdict for metric, _, verdict in verdicts()} == {
+        "completeness": "passed",
+        "efficiency": "passed",
+        "robustness": "skipped",
+    }
+
+
+def test_the_notebook_runs(folder):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(ROOT / "examples" / "evaluate.ipynb", as_version=4)
+    own_cache = (
+        f"import pathlib, exai_bench.study.cache as c; c.user_cache_path = lambda _: pathlib.Path({str(folder)!r})"
+    )
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(own_cache))
+    nbclient.NotebookClient(notebook).execute()
+
+    assert any("text/html" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert {verdict for *_, verdict in verdicts()} <= {"passed", "failed"}
+    assert len(verdicts()) == 6
