@@ -17,15 +17,16 @@ def forest(estimator: Any) -> Trees:
 
 
 def adaboost(estimator: Any) -> Trees:
-    """A tree's vote is its weight for its class, less an equal share of that for each other class."""
-    if getattr(estimator, "algorithm", None) == "SAMME.R":
-        raise UnknownModel
-    classes = len(estimator.classes_)
-    votes = np.where(np.eye(classes), 1, -1 / (classes - 1)) / (classes - 1) / estimator.estimator_weights_.sum()
-    trees = [
-        _from_sklearn(each, lambda shares: votes[shares.argmax(axis=1)], weight)
-        for each, weight in zip(estimator.estimators_, estimator.estimator_weights_, strict=False)  # it may stop early
-    ]
+    """What a leaf adds to all classes alike is left out, as the softmax ignores it."""
+    classes, weights = len(estimator.classes_), estimator.estimator_weights_
+
+    def margins(shares: Floats) -> Floats:
+        if getattr(estimator, "algorithm", None) == "SAMME.R":  # the default before scikit-learn 1.6
+            return np.log(shares.clip(np.finfo(float).eps))
+        return np.eye(classes)[shares.argmax(axis=1)] * classes / (classes - 1) ** 2
+
+    weights = weights[: len(estimator.estimators_)] / weights.sum()  # boosting may have stopped early
+    trees = [_from_sklearn(tree, margins, weight) for tree, weight in zip(estimator.estimators_, weights, strict=True)]
     return Trees(_join(trees), _single, margins=True)
 
 
