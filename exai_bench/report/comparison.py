@@ -76,7 +76,7 @@ class Comparison:
             Notes([f"Drift caused by the {cause}: {EVIDENCE[cause]}." for cause in causes]),
             Table("moved", "Figures that moved beyond their noise", MOVE_COLUMNS, moves),
             features,
-            Table("lost", "Missing from the new run", ["Cell", "There it is"], [self._absence(c) for c in self.lost]),
+            Table("lost", "Missing from the new run", ["Cell", "State"], [self._absence(c) for c in self.lost]),
             Notes([f"Only in the new run: {listed([label(cell) for cell in self.added], 3)}."] * bool(self.added)),
         ]
 

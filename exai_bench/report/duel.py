@@ -133,8 +133,9 @@ def bouts(view: View, metric: str, rivals: Rivals, *datasets: str) -> list[Bout]
 
 
 def race(view: View, model: str, first: Estimate, second: Estimate) -> Bout:
+    """Either time may be off by the noise of seconds, so the floor allows for it twice."""
     lead = math.log(max(second.value, 1e-9) / max(first.value, 1e-9))
-    return _bout(model, first, second, lead, math.log1p(view.thresholds["efficiency"]["seconds_noise"]))
+    return _bout(model, first, second, lead, 2 * math.log1p(view.thresholds["efficiency"]["seconds_noise"]))
 
 
 def estimates(view: View, cells: Sequence[CellResult]) -> list[Estimate]:

@@ -22,10 +22,11 @@ PROSE = 40  # characters, from which a column wraps
 
 
 def tabular(table: Table) -> str:
-    widths = [max(len(in_one_line(entry)) for entry in column) for column in zip(*table.rows, strict=True)]
-    wrapped = f"p{{{0.6 / max(2, sum(width > PROSE for width in widths)):.2f}\\linewidth}}"
+    most = PROSE // 2 if table.wide else PROSE
+    wraps = [max(len(in_one_line(entry)) for entry in column) > most for column in zip(*table.rows, strict=True)]
+    wrapped = f"p{{{0.7 / max(2, sum(wraps)):.2f}\\linewidth}}"
     columns = "".join(
-        wrapped if width > PROSE else "r" if table.is_numeric(column) else "l" for column, width in enumerate(widths)
+        wrapped if each else "r" if table.is_numeric(column) else "l" for column, each in enumerate(wraps)
     )
     comments = [f"% {' '.join(line.split())}" for line in (table.title, table.note) if line]
     body = [r"\hline", _row(table.columns), r"\hline", *map(_row, table.rows), r"\hline"]

@@ -11,7 +11,7 @@ def text(blocks: Iterable[Block]) -> str:
         if isinstance(block, Table):
             lines += [*[block.title] * bool(block.title), *_aligned(block), ""]
         elif isinstance(block, Notes):
-            lines += block.lines
+            lines += [*block.lines, ""]
     return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in lines).strip("\n")
 
 

@@ -21,7 +21,7 @@ def _blocks(view: View, dataset: str) -> list[Block]:
     panels = [
         top_bars(
             member(each),
-            f"{each['algorithm']}, in {each['units']}",
+            each["algorithm"] + f", in {each['units']} units" * (each["units"] in ("probability", "margin")),
             view.explainers[each["explainer"]],
             features,
             each["importance"],
