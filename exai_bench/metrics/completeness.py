@@ -11,7 +11,7 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.explainers.explainer import of_class
-from exai_bench.metrics.ranking import ranked
+from exai_bench.metrics.ranking import finite, ranked
 from exai_bench.metrics.score import Interval, Score, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
 from exai_bench.models.encoding import common_codes, signed_exp, signed_log
@@ -99,8 +99,8 @@ def worked_example(subject: Subject, moves: Moves, row: Floats, order: Ints) -> 
     found = subject.explain(subject.task(), np.array(stages))
     names = [None, *(data.features[column] for column in order)]
     return [
-        Stage(name, data.classes[explained], np.nan_to_num(values, posinf=0, neginf=0).tolist())
-        for name, explained, values in zip(names, found.classes, found.values, strict=False)
+        Stage(name, data.classes[explained], values.tolist())
+        for name, explained, values in zip(names, found.classes, finite(found.values), strict=False)
     ]
 
 

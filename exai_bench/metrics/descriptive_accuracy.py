@@ -71,7 +71,8 @@ def right_when_retrained(subject: Subject, removed: list[int], ranking: Ints) ->
         data = subject.data.select(kept)
         if not np.ptp(data.X_train, axis=0).any():  # nothing is left to learn from, and AdaBoost refuses to try
             return data.y_test == np.bincount(data.y_train).argmax()
-        return subject.train(data).predict(data.X_test) == data.y_test
+        model = subject.model if len(kept) == len(ranking) else subject.train(data)
+        return model.predict(data.X_test) == data.y_test
 
     column_sets = [sorted(ranking[k:].tolist()) for k in removed]
     return np.array(

@@ -54,11 +54,11 @@ def most_telling(data: Dataset, rng: np.random.Generator) -> list[int]:
 
 def measure(subject: Subject) -> ExactShapley:
     rng = generator(subject.seed, "exact Shapley")
-    data = subject.data.select(most_telling(subject.data, rng))
-    model, X = (
-        subject.per_model("small model", lambda: subject.train(data)),
-        data.X_test[balanced(data.y_test, ROWS, rng)],
-    )
+    data, model = subject.data, subject.model
+    if len(data.features) > MOST_FEATURES:
+        data = data.select(most_telling(data, rng))
+        model = subject.per_model("small model", lambda: subject.train(data))
+    X = data.X_test[balanced(data.y_test, ROWS, rng)]
     task = replace(subject.task(), model=model, data=data)
     found = subject.explain(task, X)
 

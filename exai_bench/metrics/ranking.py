@@ -34,9 +34,14 @@ def top_count(features: int) -> int:
     return max(1, min(20 if features >= 60 else 10 if features >= 30 else 5, features // 2))
 
 
+def finite(values: Floats) -> Floats:
+    """The values, with zeros for each row that has any that is not finite."""
+    return np.where(np.isfinite(values).all(axis=1, keepdims=True), values, 0.0)
+
+
 def degenerate(values: Floats, classes: Ints) -> Bools:
     """Per row: is it all zero, not finite, or the same as a row of another predicted class?"""
-    values = np.where(np.isfinite(values).all(axis=1, keepdims=True), values, 0)
+    values = finite(values)
     _, vector = np.unique(values, axis=0, return_inverse=True)
     vector = vector.ravel()
     classes_per_vector = np.bincount(np.unique(np.column_stack([vector, classes]), axis=0)[:, 0])

@@ -1,14 +1,12 @@
 """Small studies, run through the tests in benchmarks/ without a pytest session of their own."""
 
-import runpy
 from dataclasses import replace
 
 import pytest
 
+from exai_bench.api import run_cells
 from exai_bench.explainers import EXPLAINERS, Explainer
 from exai_bench.options import Options
-from exai_bench.paths import BENCHMARKS
-from exai_bench.study.cell import Cell
 from exai_bench.study.run import Run
 from exai_bench.study.settings import resolve
 from exai_bench.study.study import Study
@@ -30,16 +28,7 @@ def study(shared_cache, tmp_path, monkeypatch):
         options = Options(**{"cache": str(shared_cache), **usual, **options})
         chosen = replace(resolve(options), **settings or {})
         ledger = Run(Study(chosen), options, command="test")
-        for metric in chosen.metrics:
-            test = runpy.run_path(str(BENCHMARKS / f"test_{metric}.py"))[f"test_{metric}"]
-            for key in chosen.keys(metric):
-                cell, raised = Cell(ledger.study, key), None
-                try:
-                    test(cell)
-                except Exception as error:
-                    raised = error
-                ledger.record(cell.outcome(raised))
-        ledger.results["complete"] = True
+        run_cells(ledger)
         if options.accept:
             ledger.accept()
         return ledger

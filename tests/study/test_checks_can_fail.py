@@ -73,3 +73,11 @@ def test_a_cell_says_that_it_fell_back_to_a_library_that_changed(study, monkeypa
     assert (before["accelerated"], after["accelerated"]) == (True, False)
     assert "library" in cell["fallback"]
     assert after["importance"] == pytest.approx(2 * np.array(before["importance"]), rel=1e-3)
+
+
+def test_a_rule_that_splits_the_background_in_half_is_still_exposed(study, dataset_of):
+    """Both classes then get the very same values, which is right."""
+    X = np.random.default_rng(0).random((20, 4))  # all 20 rows are the background, and the rule is at their median
+    run = study({"datasets": {"table": dataset_of(X, np.arange(20) % 2)}}, metric="biased_rule")
+
+    assert run.results["analyses"][0]["detail"]["unattacked"]["biased"][0] == 1
