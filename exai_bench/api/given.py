@@ -13,7 +13,7 @@ from exai_bench.data import Dataset
 from exai_bench.errors import InputError
 from exai_bench.explainers import EXPLAINERS, Builder
 from exai_bench.models import Model
-from exai_bench.models.own import Fitted
+from exai_bench.models.own import Fitted, Wrapper
 from exai_bench.study import recipes
 from exai_bench.study.config import check_name
 from exai_bench.study.recipes import Recipe
@@ -44,7 +44,7 @@ def recipe(name: str, model: Any, data: Dataset, *, coded: bool = True) -> Recip
         return _trained(name, model, data)
     if isinstance(model, Fitted):
         return recipes.of_fitted(name, model, coded=coded)
-    if _is_unfitted(model):
+    if _looks_unfitted(model) and not _answers(model, data):
         return recipes.of_factory(name, lambda: model)
     if _takes_nothing(model):
         return recipes.of_factory(name, model)
@@ -96,7 +96,15 @@ def _trained(name: str, model: Model, own_data: Dataset) -> Recipe:
     return replace(training.recipe, train=train, columns=())
 
 
-def _is_unfitted(model: Any) -> bool:
+def _answers(model: Any, data: Dataset) -> bool:
+    """An estimator that wraps a trained model looks unfitted, and must not be trained anew."""
+    try:
+        return bool(Wrapper("", Fitted(model), coded=True)(data))
+    except InputError:
+        return False
+
+
+def _looks_unfitted(model: Any) -> bool:
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 

@@ -5,6 +5,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import indent
 from unittest.mock import patch
 
 import psutil
@@ -26,16 +27,35 @@ filterwarnings = ignore
 WORKER_BYTES = 2e9
 
 
+class Terminal:
+    """Puts the user's command in the results, and tells each cause of failure once, however many cells it costs."""
+
+    def __init__(self, command: str) -> None:
+        self.command = command
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        from exai_bench.plugin.controller import COMMAND
+
+        config.stash[COMMAND] = self.command
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        session.config.option.tbstyle = "no"  # only now, so that the reports hold their tracebacks
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        cells: dict[str, list[str]] = {}
+        for report in terminalreporter.getreports("error") + terminalreporter.getreports("failed"):
+            cells.setdefault(str(report.longrepr), []).append(report.nodeid.rpartition("::test_")[2])
+        if cells:
+            terminalreporter.section("failures")
+        for cause, (first, *others) in sorted(cells.items(), key=lambda each: min(each[1])):
+            terminalreporter.line(first + f" and {len(others)} more" * bool(others), red=True, bold=True)
+            terminalreporter.line(indent(cause, "  "))
+
+
 def run_study(options: Options, workers: int | None, command: str) -> int:
     if sys.flags.optimize:
         raise InputError("The expected properties are assertions, which -O and PYTHONOPTIMIZE turn off.")
     settings = resolve(options)  # refuses bad input before pytest starts
-
-    class Command:
-        def pytest_configure(self, config: pytest.Config) -> None:
-            from exai_bench.plugin.controller import COMMAND
-
-            config.stash[COMMAND] = command
 
     compiled = {"NUMBA_CACHE_DIR": str(settings.cache / "numba")} if BENCHMARKS.is_relative_to(PACKAGE) else {}
     environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
@@ -50,7 +70,7 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
             f"--numprocesses={useful_workers(settings) if workers is None else workers}",
             *_as_arguments(settings.options),
         ]
-        return int(pytest.main(arguments, plugins=[Command()]))
+        return int(pytest.main(arguments, plugins=[Terminal(command)]))
 
 
 def useful_workers(settings: Settings) -> int:

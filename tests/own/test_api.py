@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 
 import exai_bench as xb
@@ -58,6 +59,17 @@ def test_only_a_fitted_model_gets_the_masked_score(data, evaluate, pipeline):
     assert [each["model"] for each in found.results["models"] if each["notes"]] == ["fitted"]
 
 
+def test_an_estimator_that_only_looks_unfitted_is_not_trained_anew(data):
+    class Service(BaseEstimator):
+        def fit(self, X, y):
+            raise AssertionError
+
+        def predict_proba(self, X):
+            return np.tile([0.2, 0.7, 0.1], (len(X), 1))
+
+    assert xb.explain("random", Service(), data, data.X_test[:2]).classes.tolist() == [1, 1]
+
+
 def test_a_factory_is_seeded(data):
     first, second = (xb.train(lambda: RandomForestClassifier(3), data).predict_proba(data.X_test) for _ in range(2))
 
@@ -86,7 +98,7 @@ def test_a_model_of_fewer_columns_keeps_the_split_and_another_keeps_its_columns(
 
 def test_a_model_that_fails_on_probes_costs_only_its_own_cells(data, evaluate):
     def brittle(X):
-        return np.where(X[:, :1] < -1e9, np.nan, 1 / 3).repeat(3, axis=1) * (1 if len(X) != 100 else np.nan)
+        return np.full((len(X), 3), np.nan if len(X) == 100 else 1 / 3)  # as many as LIME sends
 
     models = {"brittle": brittle, "svm": "svm", "knn": "knn", "broken": lambda: 1 / 0}
     table = evaluate(models, data, ["lime"], ["sparsity", "wilcoxon", "common_features"]).to_frame()

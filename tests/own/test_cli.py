@@ -32,7 +32,7 @@ def test_a_run_with_workers_ignores_the_users_pytest_and_isolates_faults(project
     done = subprocess.run([sys.executable, "-m", "exai_bench", *arguments], capture_output=True, text=True)
 
     assert (done.returncode, done.stderr) == (1, "")
-    assert "No module named 'nowhere'" in done.stdout
+    assert "sparsity[office-tree-gone]\n  The explainer 'gone' can't be loaded from nowhere:explain" in done.stdout
     assert "Traceback" not in done.stdout
     assert {path.name for path in set(Path().iterdir()) - before} == {"run", "cache"}
     assert results("run")["command"] == f"exai-bench {' '.join(arguments)}"

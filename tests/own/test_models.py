@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,6 +141,18 @@ def test_a_model_may_know_more_or_fewer_classes(flows, evaluate, trained_on, tes
     assert note in found["models"][0]["notes"][0]
     assert found["explanations"][0]["algorithm"] == "Tree SHAP"
     assert found["explanations"][0]["additivity_gap"] < 1e-9
+
+
+def test_labels_of_one_class_have_their_probabilities_added(data):
+    data = replace(data, labels={"neptune": 0, "smurf": 0, "normal": 1, "nmap": 2})
+    labels = np.where(
+        (data.y_train == 0) & (data.X_train[:, 0] > 1), "smurf", np.array(["neptune", "normal", "nmap"])[data.y_train]
+    )
+    model = forest().fit(data.X_train, labels)
+    neptune, nmap, normal, smurf = model.predict_proba(data.X_test).T
+
+    assert pytest.approx(np.array([neptune + smurf, normal, nmap])) == wrapped(model, data).predict_proba(data.X_test).T
+    assert xb.explain("shap", model, data, data.X_test[:1]).algorithm == "Kernel SHAP"
 
 
 class Custom(torch.nn.Module):
