@@ -105,7 +105,7 @@ class Workers:
         except pytest.UsageError as error:
             if not (spec.chdir and self.scheduler.collection_is_completed):
                 raise
-            self.xdist.report_line(f"{error} It is dropped, and its work goes to the others.")
+            self._say(f"{error} It is dropped, and its work goes to the others.")
             if all(other.shutting_down for other in self.xdist._active_nodes):
                 self._start(XSpec("popen"))
 
@@ -114,5 +114,10 @@ class Workers:
         spec.id = None
         node = self.xdist.nodemanager.setup_node(spec, self.xdist.queue.put)
         self.xdist._active_nodes.add(node)
-        self.xdist.report_line(f"[{node.gateway.id}] takes over on {name_of(spec)}")
+        self._say(f"[{node.gateway.id}] takes over on {name_of(spec)}")
         return node
+
+    def _say(self, line: str) -> None:
+        """Even with -q, as xdist does of the death itself."""
+        if self.xdist.terminal:
+            self.xdist.terminal.write_line(line)
