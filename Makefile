@@ -23,4 +23,4 @@ lint: setup
 	$(BIN)/lint-imports
 
 speed: setup
-	$(BIN)/python -m speed
+	$(BIN)/python -m speed $(PARTS)

@@ -11,5 +11,5 @@ def test_descriptive_accuracy(cell):
     masked, limit = found.masked, found.random_limit
 
     assert not cell.degenerate, cell.degenerate
-    assert masked.area < limit, short("The masked area", masked.area, limit, masked.interval)
+    assert masked.area <= limit, short("The masked area", masked.area, limit, masked.interval)
     assert after < before, short(f"Accuracy without the top {found.removed[-1]} features", after, before)

@@ -10,4 +10,4 @@ def test_sparsity(cell):
 
     assert not cell.degenerate, cell.degenerate
     assert found.score >= floor, short("Sparsity", found.score, floor, found.interval)
-    assert found.gini > found.control_gini, short("The Gini index", found.gini, found.control_gini)
+    assert found.gini > found.random_gini_limit, short("The Gini index", found.gini, found.random_gini_limit)

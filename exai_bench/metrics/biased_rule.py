@@ -53,7 +53,11 @@ class Bias(Score):
     example: Example
 
     def watched(self) -> dict[str, float]:
-        return {"score": self.score, "biased feature first without the attack": self.unattacked.biased[0]}
+        return {
+            "score": self.score,
+            "biased feature first without the attack": self.unattacked.biased[0],
+            "decoy first without the attack": self.unattacked.decoy[0],
+        }
 
 
 def ranks(values: Floats, biased: int) -> Ranks:

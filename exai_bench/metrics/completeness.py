@@ -54,7 +54,8 @@ class Moves:
 
     def __call__(self, column: int, value: float) -> tuple[Floats, Ints]:
         if column in self.codes:
-            return self.codes[column], np.full(len(self.codes[column]), STEPS)
+            others = self.codes[column][self.codes[column] != value]
+            return (others, np.full(len(others), STEPS)) if len(others) else (np.array([value]), np.array([STEPS]))
         low, high = self.low[column], self.high[column]
         steps = np.arange(1, STEPS + 1).repeat(2)
         shifts = steps * np.tile([1, -1], STEPS) / STEPS * np.ptp(signed_log(np.array([low, high])))
@@ -81,7 +82,9 @@ def search(predict_proba: Callable[[Floats], Floats], moves: Moves, X: Floats, o
         changes = np.split(answers.argmax(axis=1) != classes[owner], starts)
         strengths = np.split(of_class(answers, classes[owner]).round(12), starts)
         for row, (values, steps), changed, strength in zip(rows, options, changes, strengths, strict=True):
-            chosen = changed.argmax() if changed.any() else strength.argmin()
+            distance = np.abs(signed_log(values) - signed_log(X[row, columns[row]])).round(9)
+            # Of equally weak places the furthest: where the output is flat, the nearest may be no move at all.
+            chosen = changed.argmax() if changed.any() else np.lexsort((-distance, strength))[0]
             X[row, columns[row]] = values[chosen]
             if changed.any():
                 needed[row] = used * STEPS + steps[chosen]

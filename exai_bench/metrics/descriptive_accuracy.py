@@ -12,7 +12,7 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.errors import NotApplicable
-from exai_bench.metrics.ranking import importance, ranked
+from exai_bench.metrics.ranking import importance, ranked, relative
 from exai_bench.metrics.score import Interval, Score, area, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
 from exai_bench.progress import progress
@@ -88,25 +88,31 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
 
     rng, predict = generator(subject.seed, "descriptive accuracy"), subject.quickened(subject.model).predict
 
+    varies = np.ptp(data.X_train, axis=0) > 0
+
+    def rank(values: Floats) -> Ints:
+        """Constant columns come last for all. Else their order among the zeros would decide the last point."""
+        return ranked(np.where(varies, np.abs(relative(values)), -1), rng)
+
     def masking(rows: Ints) -> Callable[[Ints], Bools]:
         donors = data.X_train[rng.integers(len(data.X_train), size=len(rows))]
         return partial(right_when_masked, predict, data.X_test[rows], data.y_test[rows], donors, removed)
 
     mask_sample, mask_explained = masking(rng.permutation(len(data.y_test))[:MASKED_ROWS]), masking(found.rows)
-    random_rankings = [rng.permutation(features) for _ in range(RANDOM_RANKINGS)]
+    random_rankings = rank(np.zeros((RANDOM_RANKINGS, features)))
     random_curves = subject.per_model(
         "masked at random",
         lambda: np.array([mask_sample(each).mean(axis=1) for each in progress(random_rankings, "random rankings")]),
     )
     random_areas = area(removed, random_curves.T)
-    ranking = ranked(found.importance, rng)
+    ranking = rank(found.importance)
     masked = curve(removed, mask_sample(ranking), random_curves.mean(axis=0))
     per_row = curve(
         removed,
-        mask_explained(ranked(np.abs(found.values), rng)),
-        mask_explained(ranked(np.abs(subject.control().values), rng)).mean(axis=1),
+        mask_explained(rank(found.values)),
+        mask_explained(rank(subject.control().values)).mean(axis=1),
     )
-    run_areas = [area(removed, mask_sample(ranked(importance(run), rng))).mean() for run in found.per_run(found.values)]
+    run_areas = [area(removed, mask_sample(rank(importance(run)))).mean() for run in found.per_run(found.values)]
     try:
         control = right_when_retrained(subject, removed, random_rankings[0]).mean(axis=1)
         retrained = curve(removed, right_when_retrained(subject, removed, ranking), control)

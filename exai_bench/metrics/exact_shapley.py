@@ -34,6 +34,9 @@ class ExactShapley(Score):
     similarity: float  # the cosine with the exact values
     similarity_interval: Interval
 
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "cosine": self.similarity}
+
 
 def shapley_values(outputs: Callable[[Floats], Floats], row: Floats, background: Floats) -> Floats:
     """Features × outputs, from all coalitions."""

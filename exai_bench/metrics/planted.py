@@ -18,6 +18,9 @@ class Planted(Score):
     missed: list[str]
     noise_ratio: float  # the mean importance of a noise feature, over that of a planted one
 
+    def watched(self) -> dict[str, float]:
+        return {"score": self.score, "weight of noise": self.noise_ratio}
+
 
 def recovered(values: Floats, planted: Bools, noise: Bools) -> Bools:
     """Per planted feature: is it in a top that has room for every feature that is not noise?"""

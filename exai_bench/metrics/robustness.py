@@ -33,6 +33,13 @@ class Robustness(Score):
     degenerate: float  # without the attack
     example: Example
 
+    def watched(self) -> dict[str, float]:
+        return {
+            "score": self.score,
+            "decoy first without the attack": self.decoy_first_unattacked,
+            "degenerate share": self.degenerate,
+        }
+
 
 def survives(unattacked: Floats, attacked: Floats) -> Bools:
     """Per row: is its top feature without the attack among its top three under it?"""

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from exai_bench.data.sampling import balanced
-from exai_bench.metrics.ranking import sound
+from exai_bench.errors import NotApplicable
+from exai_bench.metrics.ranking import finite
 from exai_bench.metrics.score import Score, cosine, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
 from exai_bench.seeds import generator
@@ -25,6 +26,8 @@ class ShuffledLabels(Score):
 
 
 def measure(subject: Subject) -> ShuffledLabels:
+    if len(subject.data.features) < 5:
+        raise NotApplicable("with fewer than five features, unrelated explanations are often alike by chance")
     data, rng = subject.data, generator(subject.seed, "shuffled labels")
     labelled = balanced(data.y_train, MOST_TRAINING_ROWS, rng)
     rows = rng.permutation(len(data.y_train))[: len(labelled)]
@@ -34,7 +37,8 @@ def measure(subject: Subject) -> ShuffledLabels:
     found = subject.explanations()
     real, again = found.local[:2, :ROWS]
     other = subject.explain(replace(subject.task(), model=model), data.X_test[found.rows[: len(real)]])
-    similarity = np.where(real.any(axis=1), cosine(real, sound(other.values, other.classes)), 1)
+    valid = real.any(axis=1) & np.isfinite(other.values).all(axis=1)  # zeros are right if the model learned nothing
+    similarity = np.where(valid, cosine(real, finite(other.values)), 1)
     return ShuffledLabels(
         score=float(similarity.mean()),
         interval=mean_interval(similarity),

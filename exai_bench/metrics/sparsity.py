@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from exai_bench.arrays import Floats
+from exai_bench.errors import NotApplicable
 from exai_bench.metrics.ranking import importance, relative
-from exai_bench.metrics.score import Score, area, bootstrap, standard_error
+from exai_bench.metrics.score import Score, area, bootstrap, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
 
 THRESHOLDS = np.arange(11) / 10
@@ -24,6 +25,7 @@ class Sparsity(Score):
     control_mass_around_zero: float
     gini: float
     control_gini: float
+    random_gini_limit: float  # the upper end of the control's interval
 
     def watched(self) -> dict[str, float]:
         return {"score": self.score, "Gini index": self.gini}
@@ -54,6 +56,8 @@ def gini(values: Floats) -> Floats:
 
 
 def measure(subject: Subject) -> Sparsity:
+    if len(subject.data.features) < 3:
+        raise NotApplicable("with fewer than three features, every ranking scores the same")
     found, control = subject.explanations(), subject.control().values
     values = found.values
     return Sparsity(
@@ -68,4 +72,5 @@ def measure(subject: Subject) -> Sparsity:
         control_mass_around_zero=float(mass_around_zero(control).mean()),
         gini=float(gini(values).mean()),
         control_gini=float(gini(control).mean()),
+        random_gini_limit=mean_interval(gini(control))[1],
     )

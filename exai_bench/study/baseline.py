@@ -11,7 +11,7 @@ from exai_bench.metrics import METRICS
 from exai_bench.paths import FIXTURES
 from exai_bench.study import results
 from exai_bench.study.drift import changed_packages, mismatch
-from exai_bench.study.results import Results, all_cells, axes
+from exai_bench.study.results import Results, all_cells, axes, find
 
 KEPT = {  # what a baseline keeps of each kind of entry
     "datasets": ("fingerprint", "source", "train_rows", "test_rows", "features", "classes"),
@@ -69,7 +69,9 @@ def accept(run: Results, path: Path, *, seconds: bool) -> None:
     if not any(cell["watched"] for cell in all_cells(run)):
         raise InputError("Nothing was accepted: the run measured no cell.")
 
-    new: dict[str, Any] = {name: dict(run)[name] for name in ("format", "profile", "seed", "settings", "packages")}
+    new: dict[str, Any] = {
+        name: dict(run)[name] for name in ("format", "profile", "seed", "settings", "thresholds", "packages")
+    }
     new["machine"] = {"id": run["machine"]["id"]} if seconds else {}
     new["datasets"] = {name: _slim("datasets", data) for name, data in run["datasets"].items()}
     new["models"] = [_slim("models", model) for model in run["models"]]
@@ -97,9 +99,18 @@ def _keep_the_rest(old: Any, new: dict[str, Any]) -> None:
         if versions:
             cell["packages"] = {name: was for name, (was, _) in versions.items()}
         cell.update(_timed(dict(cell), seconds=old["machine"] == new["machine"]))  # type: ignore[typeddict-item]
+    new["analyses"] = [
+        entry for entry in new["analyses"] if entry["dataset"] not in current or not _covers_less(entry, old)
+    ]
     for section in ("models", "explanations", "cells", "analyses"):
         kept = [entry for entry in old[section] if entry["dataset"] in current]
         new[section] = sorted({axes(entry): entry for entry in kept + new[section]}.values(), key=axes)
+
+
+def _covers_less(analysis: Mapping[str, Any], old: Results) -> bool:
+    """An analysis across part of the models must not replace the one across all of them."""
+    was = find(old["analyses"], analysis)
+    return was is not None and set(analysis.get("members", [])) < set(was.get("members", []))
 
 
 def _explanation(entry: Mapping[str, Any], run: Results) -> dict[str, Any]:

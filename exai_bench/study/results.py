@@ -129,7 +129,8 @@ def read(path: Path) -> Results:
         raise InputError(f"{file} is not a results file: it has no format number.")
     if results["format"] != FORMAT:
         raise InputError(f"{file} has format {results['format']}, and this release reads {FORMAT}. Upgrade exai-bench.")
-    needed = ("profile", "seed", "settings", "packages", "datasets", "models", "explanations", "cells", "analyses")
+    needed: tuple[str, ...] = ("profile", "seed", "settings", "thresholds", "packages", "machine")
+    needed += ("datasets", "models", "explanations", "cells", "analyses")
     if missing := [name for name in needed if name not in results]:
         raise InputError(f"{file} is not a whole results file: it lacks {', '.join(missing)}.")
     return results  # type: ignore[return-value]

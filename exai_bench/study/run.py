@@ -12,7 +12,7 @@ import numpy as np
 
 from exai_bench.errors import InputError
 from exai_bench.explainers import DEFAULT_EXPLAINERS, EXPLAINERS
-from exai_bench.metrics import CELL_METRICS
+from exai_bench.metrics import CELL_METRICS, METRICS
 from exai_bench.options import Options
 from exai_bench.study import baseline, environment, results, summaries
 from exai_bench.study.cell import Outcome
@@ -136,10 +136,21 @@ class Run:
         elif old and cell["verdict"] == "skipped":
             cell["verdict"] = "drifted"
             cell["reason"] = f"The baseline has this cell, and it did not run: {cell['reason']}."
-        elif cell["verdict"] == "failed" and (old or self.options.accept):
+        elif cell["verdict"] == "failed" and (self.options.accept or (old and self._was_accepted(old, cell))):
             cell["verdict"] = "known"
         elif cell["verdict"] == "failed":
             cell["reason"] += f"\n{HOW_TO_ACCEPT}"
+
+    def _was_accepted(self, old: Results, cell: CellResult) -> bool:
+        """For a shortfall within noise of `old`: did that fall short too, or only scrape past the same limits?
+
+        Memory and seconds are not held to a baseline, so being within its noise says nothing of them.
+        """
+        was, metric = counterpart(old, self.results, cell), cell["metric"]
+        same_limits = all(
+            old["thresholds"].get(name) == self.results["thresholds"][name] for name in (metric, "explanations")
+        )
+        return (was is not None and was["verdict"] == "known") or (same_limits and not METRICS[metric].timed)
 
 
 def _put(entries: list[Any], entry: Any) -> None:

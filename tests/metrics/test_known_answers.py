@@ -127,6 +127,15 @@ def test_completeness_leaves_a_feature_where_the_class_was_weakest(dataset_of):
     assert moved == approx(np.ones((1, 2)))
 
 
+def test_completeness_moves_furthest_where_the_output_is_flat(dataset_of):
+    moves = completeness.Moves(dataset_of([[0, 0], [1, 1]], [0, 1]))
+    needed, _ = completeness.search(
+        lambda X: two_classes(X.max(axis=1) < 0.01), moves, np.ones((1, 2)), np.array([[0, 1]])
+    )
+
+    assert needed == [20]
+
+
 def test_robustness_asks_for_the_top_feature_among_the_top_three():
     before = np.array([[9.0, 1, 1, 1, 0]] * 3 + [[0, 0, 0, 0, 0]])
     after = np.array([[-2.0, 3, 1, 0, 9], [1, 3, 2, 0, 9], [0, 0, 0, 0, 9], [9, 0, 0, 0, 0]])

@@ -116,3 +116,20 @@ def test_results_are_strict_json_that_reads_back_whole(study):
     results.write(found, FILE)
 
     assert json.loads(FILE.read_text(), parse_constant=pytest.fail)["cells"] == found["cells"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "limit"), [("sparsity", {"score": 0.99}), ("efficiency", {"seconds_per_row": 1e-9})]
+)
+def test_a_baseline_that_passed_does_not_excuse_a_stricter_limit(study, metric, limit):
+    thresholds = study(metric=metric, **ACCEPT).study.settings.thresholds
+    stricter = {"thresholds": thresholds | {metric: thresholds[metric] | limit}}
+
+    assert study(stricter, metric=metric, baseline=str(FILE)).results["cells"][0]["verdict"] == "failed"
+
+
+def test_accepting_one_model_keeps_the_analyses_across_all(study):
+    study(model="svm,mlp", metric="common_features", **ACCEPT)
+    study(metric="common_features,sparsity", **ACCEPT)
+
+    assert results.read(FILE)["analyses"][0]["members"] == ["mlp shap", "svm shap"]
