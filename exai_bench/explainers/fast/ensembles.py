@@ -13,7 +13,7 @@ Tree = tuple[Any, Any, Any, Any]  # per node in preorder: feature, threshold, ri
 
 
 def forest(estimator: Any) -> Trees:
-    return Trees(_join([_from_sklearn(each, np.asarray) for each in estimator.estimators_]), _single, margins=False)
+    return Trees(_join([_from_sklearn(each, np.asarray) for each in estimator.estimators_]), margins=False)
 
 
 def adaboost(estimator: Any) -> Trees:
@@ -27,17 +27,19 @@ def adaboost(estimator: Any) -> Trees:
 
     weights = weights[: len(estimator.estimators_)] / weights.sum()  # boosting may have stopped early
     trees = [_from_sklearn(tree, margins, weight) for tree, weight in zip(estimator.estimators_, weights, strict=True)]
-    return Trees(_join(trees), _single, margins=True)
+    return Trees(_join(trees), margins=True)
 
 
 def lightgbm(estimator: Any) -> Trees:
     model = estimator.booster_.dump_model()
     trees = [_from_lightgbm(each["tree_structure"]) for each in model["tree_info"]]
-    return Trees(_join(trees, model["num_tree_per_iteration"]), np.asarray, margins=True)
+    return Trees(_join(trees, model["num_tree_per_iteration"]), margins=True)
 
 
-def _single(X: Floats) -> Any:
-    return X.astype(np.float32)
+def _rounded_down(thresholds: Floats) -> Any:
+    """To single precision, in which scikit-learn takes rows, such that every one of those goes the same way."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
 def _from_sklearn(estimator: Any, values: Callable[[Floats], Floats], weight: float = 1) -> Tree:
@@ -49,14 +51,17 @@ def _from_sklearn(estimator: Any, values: Callable[[Floats], Floats], weight: fl
         if left[node] >= 0:
             waiting += right[node], left[node]
     right_places = np.argsort(order)[tree.children_right[order]]
-    return tree.feature[order], tree.threshold[order], right_places, weight * values(tree.value[order, 0])
+    threshold = _rounded_down(tree.threshold[order])
+    return tree.feature[order], threshold, right_places, weight * values(tree.value[order, 0])
 
 
 def _from_lightgbm(root: dict[str, Any]) -> Tree:
     nodes: list[list[Any]] = []
 
     def visit(node: dict[str, Any]) -> None:
-        nodes.append(entry := [node.get("split_feature", -1), node.get("threshold", 0), 0, [node.get("leaf_value", 0)]])
+        nodes.append(
+            entry := [node.get("split_feature", -1), float(node.get("threshold", 0)), 0, [node.get("leaf_value", 0)]]
+        )
         if "split_feature" in node:
             if node["decision_type"] != "<=" or node["missing_type"] == "Zero":
                 raise UnknownModel
@@ -77,7 +82,7 @@ def _join(trees: Sequence[Tree], outputs_in_turn: int = 1) -> Nodes:
         starts,
         np.arange(len(trees)) % outputs_in_turn,
         feature.astype(np.int64),
-        threshold.astype(np.float64),
+        threshold,
         right + np.repeat(starts[:-1], sizes),
         np.ascontiguousarray(values.T, np.float64),
     )

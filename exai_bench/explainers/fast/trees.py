@@ -1,6 +1,5 @@
 """Sums of decision trees, evaluated for many rows or coalitions at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ class Nodes(NamedTuple):
     starts: Ints  # per tree, and one past the end
     outputs: Ints  # per tree, the first output that it adds to
     feature: Ints  # negative in a leaf
-    threshold: Floats  # values up to this go left
+    threshold: Floats  # values up to this go left; in the precision that the library rounds rows to
     right: Ints
     values: Floats  # outputs of one tree × nodes
 
@@ -28,11 +27,10 @@ class Nodes(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Trees(Form):
     nodes: Nodes
-    precision: Callable[[Floats], Floats]  # what the library rounds rows to
     margins: bool  # whether the sums go through a softmax; else the trees' probabilities are averaged
 
     def predict_proba(self, X: Floats) -> Floats:
-        return self._link(_sums(self._read(X), self.nodes, self._outputs())).T
+        return self._link(_sums(self._read(X), self.nodes, self._outputs()).T.copy()).T
 
     def answer(self, probes: Probes, explained: int) -> Floats:
         row, background = self._read(probes.row), self._read(probes.background)
@@ -45,7 +43,7 @@ class Trees(Form):
         return softmax_share(_mixed_sums(row, background, probes.masks, nodes, len(nodes.values)))
 
     def _read(self, X: Floats) -> Floats:
-        return np.ascontiguousarray(self.precision(X), np.float64)
+        return np.ascontiguousarray(X, self.nodes.threshold.dtype)
 
     def _outputs(self) -> int:
         return int(self.nodes.outputs.max()) + len(self.nodes.values)
@@ -56,27 +54,28 @@ class Trees(Form):
 
 @njit(cache=True)
 def _sums(X: Floats, nodes: Nodes, outputs: int) -> Floats:
-    """Outputs × rows. Each node looks at a whole block of rows, which takes no branches and so is vectorised."""
+    """Rows × outputs. Each node looks at a whole block of rows, which takes no branches and so is vectorised."""
     starts, first_output, feature, threshold, right, values = nodes
-    sums = np.zeros((outputs, len(X)))
-    columns, at = np.zeros((X.shape[1], BLOCK)), np.empty(BLOCK, np.uint64)
+    sums, by_leaf = np.zeros((len(X), outputs)), values.T.copy()
+    columns, at = np.zeros((X.shape[1], BLOCK), X.dtype), np.empty(BLOCK, np.uint32)
     for start in range(0, len(X), BLOCK):
         rows = min(BLOCK, len(X) - start)
         for row in range(rows):
             for column in range(X.shape[1]):
                 columns[column, row] = X[start + row, column]
         for tree in range(len(first_output)):
-            at[:] = starts[tree]
+            for row in range(BLOCK):
+                at[row] = starts[tree]
             for node in range(starts[tree], starts[tree + 1]):
                 if feature[node] >= 0:
-                    tested, limit, here, away = np.uint64(feature[node]), threshold[node], np.uint64(node), right[node]
-                    for row in range(rows):
-                        child = np.uint64(node + 1 if columns[tested, row] <= limit else away)
+                    tested, limit = np.uint64(feature[node]), threshold[node]
+                    here, left, away = np.uint32(node), np.uint32(node + 1), np.uint32(right[node])
+                    for row in range(BLOCK):
+                        child = left if columns[tested, row] <= limit else away
                         at[row] = child if at[row] == here else at[row]
             for output in range(len(values)):
-                total, leaves = sums[first_output[tree] + output, start:], values[output]
                 for row in range(rows):
-                    total[row] += leaves[at[row]]
+                    sums[np.uint64(start + row), np.uint64(first_output[tree] + output)] += by_leaf[at[row], output]
     return sums
 
 
