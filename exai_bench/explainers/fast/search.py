@@ -1,4 +1,4 @@
-"""A best-first search of `Boxes` for the votes of the nearest rows, in single precision."""
+"""A search of `Boxes` for the votes of the nearest rows, in single precision."""
 
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ def search(tree: Boxes, query: Query, memo: Memo | None, error: tuple[float, flo
     """Fill in `scratch.voters`; gives whether they are certain, with distances off by a relative and absolute `error`.
 
     While the nearest so far are of one class, nearer rows of that class can't change the vote, so its nodes wait.
+    A node is searched, nearest child first, for as long as it matters; then the nearest other one that does.
     """
     bounds, opened, nearest, distances, voters, beaten = scratch
     for place in range(len(voters)):
@@ -54,13 +55,13 @@ def search(tree: Boxes, query: Query, memo: Memo | None, error: tuple[float, flo
     if not error[1] < FARTHEST**0.5:
         return False
 
-    radius, settled, count, node = FARTHEST, -1, 0, 0
-    while node >= 0:
+    radius, settled, count, node, parent = FARTHEST, -1, 0, 0, 0
+    while True:
         found = measure(tree, node, query) if memo is None else measure_probe(tree, node, query, memo)
         if node < len(tree.children):
             store(bounds, count, found)
             opened[count], nearest[count] = node, least(found)
-            count += nearest[count] <= radius
+            parent, count = count, count + (nearest[count] <= radius)
         elif least(found) <= radius:
             _admit(found, tree.labels[node], scratch)
             radius, settled = min(radius, _reach(distances[-1], error)), voters[0]
@@ -69,20 +70,27 @@ def search(tree: Boxes, query: Query, memo: Memo | None, error: tuple[float, flo
         if node + 1 < tree.roots:
             node += 1
             continue
-        first = count - 1 if voters[0] < 0 and count > tree.roots else 0  # dive, to have a radius early
-        node, best, bound = -1, -1, np.float32(radius)
-        for place in range(first, count):
-            if (nearest[place] <= bound) & (tree.labels[opened[place]] != settled):
-                best, bound = place, nearest[place]
-        if best >= 0:
-            lane, nearest[best] = _take(bounds, best, bound)
-            node = tree.children[opened[best], lane]
+        if node < tree.roots or not _matters(tree, scratch, parent, radius, settled):
+            parent, bound = -1, np.float32(radius)
+            for place in range(count):
+                if _matters(tree, scratch, place, bound, settled):
+                    parent, bound = place, nearest[place]
+            if parent < 0:
+                break
+        lane, nearest[parent] = _take(bounds, parent, nearest[parent])
+        node = tree.children[opened[parent], lane]
 
     sure = voters[-1] >= 0
     for label in range(len(beaten)):
         for place in range(len(voters)):
             sure &= (label == voters[place]) | (beaten[label] > _reach(distances[place], error))
     return sure
+
+
+@inlined
+def _matters(tree: Boxes, scratch: Scratch, place: int, radius: float, settled: int) -> bool:
+    """Whether an open node has a child that could change the vote."""
+    return (scratch.nearest[place] <= radius) & (tree.labels[scratch.opened[place]] != settled)
 
 
 @inlined
