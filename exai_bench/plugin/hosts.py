@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from execnet import RemoteError, XSpec
+from execnet import HostNotFound, RemoteError, XSpec
 from xdist import workermanage
 from xdist.workermanage import WorkerController as Node
 
@@ -46,6 +46,8 @@ class Hosts:
     def setup_node(self, spec: XSpec, *arguments: Any) -> Node:
         try:
             return self.connect(spec, *arguments)
+        except HostNotFound:
+            raise refusal(spec, "It can't be reached.") from None
         except Exception as error:  # execnet has one for each way to connect, and each step of it
             raise refusal(spec, f"No worker starts there: {_last_line(error)}") from None
 

@@ -61,7 +61,8 @@ class Scheduler:
         self.schedule()
 
     def remove_pending_tests_from_node(self, node: Node, indices: Sequence[int]) -> None:
-        self.assigned[node] = [test for test in self.assigned[node] if self.indices[node][test] not in indices]
+        if tests := self.assigned.get(node):  # a worker that has finished still answers a recall
+            self.assigned[node] = [test for test in tests if self.indices[node][test] not in indices]
 
     def remove_node(self, node: Node, give_up: str | None = None) -> None:
         """Its tests go to the front of the queue, but for the one to give up."""

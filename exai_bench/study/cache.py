@@ -4,6 +4,8 @@ import hashlib
 import os
 import pickle
 import re
+import signal
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -83,7 +85,8 @@ def _stored(path: Path, make: Callable[[], T]) -> T:
     with _locked(path):
         if content := _read(path):
             return pickle.loads(content)
-        value = make()
+        with _heeding_ctrl_c():
+            value = make()
         content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         write_whole(path, _checksum(path, content) + content, durable=False)
         return value
@@ -119,6 +122,30 @@ def _locked(entry: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """A library may swallow the interrupt and go on half broken, as numba's compiler does. Nothing of that is kept."""
+    handler, interrupts = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def noting(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+            raise
+
+    signal.signal(signal.SIGINT, noting)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if interrupts:
+            raise interrupts[0]
 
 
 def _lock_of(entry: Path) -> Path:

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SMALL = ["--exai-model=svm", "--exai-explainer=lime,random", "--exai-metric=sparsity,stability"]
+SMALL = ["--exai-model=svm", "--exai-explainer=lime,random", "--exai-metric=sparsity,stability,classifier"]
 PATIENCE = 600  # seconds
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "EXAI_"))}
 
@@ -51,13 +51,6 @@ class Bench(ExitStack):
         """An entry that is made again gets another inode."""
         return {(file.name, file.stat().st_ino) for file in self.cache.glob("*.exai")}
 
-    def wait_for_entries(self, count, run):
-        deadline = time.monotonic() + PATIENCE
-        while len(self.entries()) < count:
-            assert run.process.poll() is None, run.finish().output
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
-
     @staticmethod
     def _end(process):
         with suppress(ProcessLookupError):
@@ -72,6 +65,13 @@ class Run:
         with self.log.open("w") as log:
             command = [*command, bench.checkout / "benchmarks", *usual, *SMALL, *arguments]
             self.process = bench.spawn(*command, fault=fault, stdout=log, stderr=log, preexec_fn=heed_ctrl_c)
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert self.process.poll() is None, self.finish().output
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
 
     def finish(self):
         self.status = self.process.wait(PATIENCE)

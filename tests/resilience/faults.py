@@ -35,6 +35,11 @@ def full_disk(_, target):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+def get_stuck(*_):
+    Path(os.environ["SCRATCH"], "stuck").touch()
+    time.sleep(600)
+
+
 def interrupt(*_):
     raise KeyboardInterrupt
 
@@ -45,6 +50,10 @@ def pytest_configure(config):
 
         before(Part, "build", deadly_explainer)
         before(Part, "explain", deadly_explainer)
+    elif KIND == "stuck":
+        from exai_bench.study.study import Part
+
+        before(Part, "explain", get_stuck)
     elif KIND == "full-disk":
         before(Path, "replace", full_disk)
     elif KIND == "slow-disk":  # so that a kill finds work going on, and often a file half written
@@ -58,6 +67,8 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    while KIND == "held" and not Path(os.environ["SCRATCH"], "go").exists():
+        time.sleep(0.01)
     if KIND == "broken-setup" and WHERE in item.name:
         raise RuntimeError("no licence server")
 

@@ -1,10 +1,12 @@
 """The cache on its own: damage, pruning, and processes that share it."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -36,6 +38,22 @@ def test_a_damaged_entry_is_made_again_and_mended(tmp_path, damage):
 
     assert get(tmp_path, "a") == "made again"
     assert Cache(tmp_path).get(("a",), pytest.fail) == "made again"
+
+
+def test_nothing_is_kept_of_work_that_swallowed_a_ctrl_c(tmp_path, request):
+    def make():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return "half made"
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    cache = Cache(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        cache.get(("outer",), lambda: cache.get(("inner",), make))
+
+    assert usage(tmp_path) == (0, 0)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_pruning_deletes_all_that_we_wrote_and_nothing_else(tmp_path):

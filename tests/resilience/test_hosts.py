@@ -12,10 +12,10 @@ from contextlib import ExitStack
 import pytest
 
 
-def serve(host, address, within=()):
+def serve(host, address, within=(), fault=""):
     """The server's process, and its address with the port. It runs any code that it is sent."""
     command = [*within, sys.executable, "-u", "-m", "execnet.script.socketserver", f"{address}:0"]
-    server = host.spawn(*command, fault="slow-disk", stdout=subprocess.PIPE, text=True)
+    server = host.spawn(*command, fault=fault, stdout=subprocess.PIPE, text=True)
     return server, f"{address}:{re.findall(r'[0-9]+', server.stdout.readline())[-1]}"
 
 
@@ -50,19 +50,30 @@ def network():
 
 @pytest.mark.parametrize("killed", [False, True], ids=["undisturbed", "one-killed"])
 def test_two_hosts_give_the_scores_of_a_local_run(network, bench, make_bench, undisturbed, killed):
-    hosts = [make_bench(name) for name in ("first", "second")]
-    servers, addresses = zip(*(serve(hosts[n - 1], f"10.0.{n}.2", network[n]) for n in (1, 2)), strict=True)
-    run = bench.start(*map(tx, hosts, addresses), undisturbed.baseline, within=network[0])
+    first, second = make_bench("first"), make_bench("second")
+    server, address = serve(first, "10.0.1.2", network[1], fault="slow-disk")
+    _, other = serve(second, "10.0.2.2", network[2], fault="held")
+    run = bench.start(tx(first, address), tx(second, other), undisturbed.baseline, within=network[0])
     if killed:
-        hosts[0].wait_for_entries(2, run)  # more than the data
-        servers[0].kill()
+        run.wait_until(lambda: len(first.entries()) > 1)  # more than the data
+        server.kill()
+        run.wait_until(lambda: f"Can't use the host {address}." in run.log.read_text())
+    (second.folder / "go").touch()
     run.finish()
 
-    assert (run.status, run.results["complete"], len(run.cases)) == (0, True, 4), run.output
+    assert (run.status, run.results["complete"], len(run.cases)) == (0, True, 5), run.output
     assert run.scores == undisturbed.scores
-    assert all(len(host.entries()) > 1 for host in hosts)
-    assert (f"Can't use the host {addresses[0]}." in run.output) == ("It is dropped" in run.output) == killed
-    assert killed or len(bench.entries()) == 1, "the controller made nothing but the data"
+    assert ("It is dropped" in run.output) == killed
+    assert min(len(first.entries()), len(second.entries())) > 1
+    assert len(bench.entries()) == 1, "the controller's machine made nothing but the data"
+
+
+def test_the_controllers_machine_takes_over_from_the_last_host(warm, make_bench, undisturbed):
+    host = make_bench("host")
+    _, address = serve(host, "127.0.0.1", fault="die-once:stability")
+    run = warm.run(tx(host, address), undisturbed.baseline)
+
+    assert (run.status, run.scores, "takes over on this machine" in run.output) == (0, undisturbed.scores, True)
 
 
 def test_a_host_that_differs_is_refused_by_name_before_any_work(bench, make_bench):

@@ -10,11 +10,12 @@ import psutil
 import pytest
 
 WAYS = [
-    (os.killpg, signal.SIGTERM),
     (os.kill, signal.SIGKILL),
+    (os.killpg, signal.SIGTERM),
     (os.killpg, signal.SIGINT),
     (os.killpg, signal.SIGKILL),
 ] if os.name == "posix" else []  # fmt: skip
+ONE_UNIT = ["--exai-explainer=random", "--exai-metric=sparsity,stability"]
 LONG = ["--exai-model=svm,rf", "--exai-explainer=shap,lime", "--exai-metric="]
 
 
@@ -24,7 +25,8 @@ def kill_and_resume(bench, arguments, kills, entries):
     for left in range(kills, 0, -1):
         send, signum = WAYS[left % len(WAYS)]
         run = bench.start(*arguments, fault="slow-disk")
-        bench.wait_for_entries(max(2, len(kept) + rng.randint(1, max(1, (entries - len(kept)) // (left + 1)))), run)
+        goal = max(2, len(kept) + rng.randint(1, max(1, (entries - len(kept)) // (left + 1))))
+        run.wait_until(lambda goal=goal: len(bench.entries()) >= goal)
         time.sleep(rng.uniform(0, 0.1))
         workers = psutil.Process(run.process.pid).children()
         send(run.process.pid, signum)
@@ -75,6 +77,16 @@ def test_so_does_a_study_of_all_metrics_after_many_kills(bench, make_bench):
     assert resumed.scores == undisturbed.scores
 
 
+def test_an_orphaned_worker_lets_go_of_its_entry(bench, undisturbed):
+    killed = bench.start("-n1", *ONE_UNIT, fault="stuck")
+    killed.wait_until((bench.folder / "stuck").exists)
+    killed.process.kill()
+
+    resumed = bench.start(undisturbed.baseline, *ONE_UNIT)
+
+    assert resumed.process.wait(timeout=60) == 0
+
+
 def test_two_runs_share_a_cache(bench, undisturbed):
     runs = [bench.start(undisturbed.baseline, out=name) for name in ("one", "two")]
 
@@ -82,9 +94,12 @@ def test_two_runs_share_a_cache(bench, undisturbed):
     assert len(bench.entries()) == undisturbed.entries
 
 
-@pytest.mark.parametrize(("files", "workers"), [("*.exai", "-n0"), ("*.exai", "-n2"), ("results.json", "-n0")])
-def test_a_full_disk_stops_the_run_without_a_verdict(bench, undisturbed, files, workers):
-    full = bench.run(workers, *accepting(bench), "--exai-explainer=random", fault=f"full-disk:{files}")
+@pytest.mark.parametrize(
+    ("files", "more"),
+    [("*.exai", ONE_UNIT), ("*.exai", ["-n2", "--exai-metric=sparsity,stability"]), ("results.json", ONE_UNIT)],
+)
+def test_a_full_disk_stops_the_run_without_a_verdict(bench, undisturbed, files, more):
+    full = bench.run(*more, *accepting(bench), fault=f"full-disk:{files}")
 
     assert full.status == 2, full.output
     assert "Can't write to" in full.output
@@ -94,7 +109,7 @@ def test_a_full_disk_stops_the_run_without_a_verdict(bench, undisturbed, files, 
     assert not list(bench.folder.rglob("*.partial"))
 
     kept = bench.entries()
-    resumed = bench.run(undisturbed.baseline, "--exai-explainer=random")
+    resumed = bench.run(undisturbed.baseline, *ONE_UNIT)
     assert (resumed.status, len(resumed.verdicts)) == (0, 2), resumed.output
     assert set() < kept <= bench.entries()
 

@@ -11,12 +11,12 @@ def test_a_dead_workers_cell_is_run_again_and_reported_once(warm, undisturbed):
     assert (run.status, run.results["complete"], run.scores) == (0, True, undisturbed.scores), run.output
     assert run.output.count("node down") == run.output.count("exai-bench: profile") == 1
     assert (
-        run.output.index("collected 4 items")
+        run.output.index("collected 5 items")
         < run.output.index("exai-bench: profile")
         < run.output.index("2 workers [")
     )
     in_junit = [case.find("properties/property[@name='verdict']").get("value") for case in run.cases]
-    assert sorted(in_junit) == sorted(undisturbed.verdicts.values())
+    assert sorted(in_junit) == sorted([*undisturbed.verdicts.values(), undisturbed.results["analyses"][0]["verdict"]])
 
 
 def test_a_cell_that_kills_its_worker_twice_is_an_error_and_the_rest_go_on(bench):
@@ -61,10 +61,10 @@ def test_a_broken_set_up_is_that_cells_error(warm, undisturbed):
     assert "RuntimeError: no licence server" in [cell["reason"] for cell in run.results["cells"]]
 
 
-@pytest.mark.parametrize(("more", "status", "cells"), [([], 2, 0), (["--continue-on-collection-errors"], 1, 4)])
-def test_a_file_that_cannot_be_collected_is_reported_once(warm, undisturbed, more, status, cells):
+@pytest.mark.parametrize(("more", "status", "tests"), [([], 2, 0), (["--continue-on-collection-errors"], 1, 5)])
+def test_a_file_that_cannot_be_collected_is_reported_once(warm, undisturbed, more, status, tests):
     (warm.checkout / "benchmarks/test_broken.py").write_text("1 / 0")
     run = warm.run("-n2", undisturbed.baseline, *more)
 
-    assert (run.status, len(run.verdicts), run.results["complete"]) == (status, cells, False), run.output
-    assert run.output.count("ERROR collecting") == len(run.cases) - cells == 1
+    assert (run.status, run.results["complete"]) == (status, False), run.output
+    assert run.output.count("ERROR collecting") == len(run.cases) - tests == 1
