@@ -26,7 +26,7 @@ class Options:
     explainer: str | None = _option("explainers (default: shap, lime and your own)", metavar="A,B")
     metric: str | None = _option("metrics and analyses (default: all)", metavar="A,B")
     out: str | None = _option("folder for the results (default: a new one under ./reports)", metavar="DIR")
-    cache: str | None = _option("cache folder (default: the user's)", metavar="DIR")
+    cache: str | None = _option("cache folder (default $EXAI_CACHE, else the user's)", metavar="DIR")
     baseline: str | None = _option("results to compare with, or none (default: those in fixtures/)", metavar="FILE")
     accept: bool = _flag("write this run to the baseline")
     gate_seconds: bool = _flag("also hold seconds to the baseline, if it is from this machine")
