@@ -171,10 +171,7 @@ class Controller:
         save_benchmarks(self.config, self.out / "benchmark.json")
         self.closing.append(reporting.closing_table(self.run.results))
         if self.pending:
-            self.closing.append(
-                f"The run is incomplete: {len(self.pending)} of {len(self.keys)} cells are left. "
-                "The same command goes on from the work that is in the cache."
-            )
+            self.closing.append(f"{len(self.pending)} of {len(self.keys)} cells are left. The same command resumes.")
         self.closing.append(f"Report: {reporting.write(self.run.results, self.out)}")
         if self.run.options.accept:
             self.closing.insert(-1, f"Accepted into {self.run.accept()}")
