@@ -45,7 +45,7 @@ def _of_cell():
         ),
         "sparsity": Sparsity(
             **HALF, thresholds=[0, 0.5, 1], curve=[0.1, 0.5, 0.9], control_curve=[0.1, 0.2, 0.9],
-            mass_around_zero=0.8, control_mass_around_zero=0.5, gini=0.7, control_gini=0.4,
+            mass_around_zero=0.8, control_mass_around_zero=0.5, gini=0.7, control_gini=0.4, random_gini_limit=0.45,
         ),
         "stability": Stability(
             **HALF, k=5, rank_correlation=0.9, local=0.5, local_interval=(0.5, 0.6), local_control=0.1,
