@@ -65,8 +65,7 @@ def softmax(margins: Floats) -> Floats:
 def softmax_share(leads: Floats) -> Floats:
     """In place: one class's probability, from each other class's lead over it in margin, with classes first."""
     with np.errstate(over="ignore"):
-        total = np.exp(leads, out=leads).sum(axis=0)
-    total += 1
+        total = np.exp(leads, out=leads).sum(axis=0, initial=1)
     return np.reciprocal(total, out=total)
 
 

@@ -117,9 +117,10 @@ def least(_: Any, singles: Any) -> Any:
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        total, *products = (builder.fmul(*pair, flags=["contract"]) for pair in _pairs(builder, values))
-        for product in products:
-            total = builder.fadd(product, total, flags=["contract"])
+        total, other, *products = (builder.fmul(*pair, flags=["contract"]) for pair in _pairs(builder, values))
+        for product in products:  # two sums take turns
+            total, other = other, builder.fadd(product, total, flags=["contract"])
+        total = builder.fadd(total, other)
         while half := total.type.count // 2:
             total = builder.fadd(*(_pick(builder, total, list(range(start, start + half))) for start in (0, half)))
         return builder.extract_element(total, cgutils.int32_t(0))

@@ -55,11 +55,11 @@ class Probes:
 @inlined
 def list_swaps(probes: Distinct, b: int, probe: int, features: Ints) -> int:
     """Write the features in which a probe differs from its nearer end; gives their number."""
-    count, coalition = 0, probes.coalitions[probe]
+    count, coalition = 0, np.uint64(probes.coalitions[probe])
     for word in range(probes.swapped.shape[1]):
         bits = probes.swapped[coalition, word] & probes.differs[b, word]
         while bits:
-            features[count] = 64 * word + trailing_zeros(bits)
+            features[np.uint64(count)] = 64 * word + trailing_zeros(bits)
             bits &= bits - 1
             count += 1
     return count
@@ -84,16 +84,16 @@ def _words(flags: Bools) -> Ints:
 @njit(cache=True)
 def _distinct(differs: Ints, members: Ints, wanted: Bools) -> tuple[Ints, Ints, Ints]:
     """By a hash table that keeps each slot's last probe. A collision only lets a repeat through."""
-    starts, coalitions = np.zeros(len(differs) + 1, np.int64), np.zeros(wanted.size + 1, np.int64)
+    starts, coalitions = np.zeros(len(differs) + 1, np.int64), np.empty(wanted.size + 1, np.int64)
     places, table = np.zeros(wanted.shape, np.int64), np.zeros(2**12, np.int64)
-    count = 0
+    count = coalitions[0] = 0
     for b in range(len(differs)):
         for c in range(len(members)):
             if wanted[b, c]:
-                slot = 0
+                mixed = 0
                 for word in range(members.shape[1]):
-                    slot = (slot ^ members[c, word] & differs[b, word]) * 0x2545F4914F6CDD1D
-                slot = slot >> 52 & 2**12 - 1
+                    mixed = (mixed ^ members[c, word] & differs[b, word]) * 0x2545F4914F6CDD1D
+                slot = np.uint64(mixed) >> np.uint64(52)
                 last, unlike = table[slot], 0
                 for word in range(members.shape[1]):
                     unlike |= (members[c, word] ^ members[coalitions[last], word]) & differs[b, word]

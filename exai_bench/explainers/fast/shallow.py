@@ -74,4 +74,4 @@ def _add_leads(
             end, sign = (row, -1.0) if probes.from_row[probes.coalitions[probe]] else (b, 1.0)
             units = larger(add(load(end_sums, end), multiply(spread(sign), change)), spread(0.0))
             for lead in range(len(leads)):
-                leads[lead, probe] += dot(units, load(to_leads, lead))
+                leads[lead, np.uint64(probe)] += dot(units, load(to_leads, lead))
