@@ -23,14 +23,17 @@ COLUMNS = ("metric", "dataset", "model", "explainer", "score", "low", "high", "c
 def closing_table(results: Results) -> str:
     """What a run prints last."""
     view = _view(results)
+    table = overview.medians(view)
+    if not terminal.fits(table):
+        table = overview.medians(view, brief=True)
     lines = [f"Cells: {verdict_counts(view.cells)}.", *caveats.warnings(view), *caveats.notes(view)]
-    return terminal.text([overview.medians(view), Notes(lines)])
+    return terminal.text([table, Notes(lines)])
 
 
 def write(results: Results, folder: Path) -> Path:
     """Write results.csv, summary.md and report.html, and give the path of the last."""
     view = _view(results)
-    _save(folder / "results.csv", spreadsheet.of_rows(COLUMNS, (row.values() for row in to_rows(results))))
+    _save(folder / "results.csv", spreadsheet.of_rows(COLUMNS, (row.values() for row in _rows(view))))
     report = contents.report(view)
     _save(folder / "summary.md", markdown.text(report.title, report.subtitle, overview.summary(view)))
     return _save(folder / "report.html", html.page(report))
@@ -38,7 +41,7 @@ def write(results: Results, folder: Path) -> Path:
 
 def to_rows(results: Results) -> list[dict[str, object]]:
     """One per cell, the six metrics' first and then the analyses'."""
-    return [_row(cell) for cell in all_cells(_view(results).results)]
+    return _rows(_view(results))
 
 
 def summary_html(results: Results) -> str:
@@ -75,6 +78,10 @@ def _view(results: Results) -> View:
     if "created" not in results:
         raise InputError("This is a baseline, which keeps too little for a report. Name a run's results.json instead.")
     return View(results)
+
+
+def _rows(view: View) -> list[dict[str, object]]:
+    return [_row(cell) for cell in all_cells(view.results)]
 
 
 def _row(cell: CellResult) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import count
+from itertools import cycle
 
 MODEL_COLOURS = {
     "rf": "#117733",
@@ -49,13 +49,10 @@ CONTROL = Style("control (random)", "#888888", dashed=True)
 
 def styles(names: Iterable[str], built_in: dict[str, str]) -> dict[str, Style]:
     """In the order of display: built-in names, whose style is the same in every run, and then the user's own."""
-    present, markers = set(names), list(MARKERS)
-    own = zip(sorted(present - built_in.keys()), count())
-    colours = built_in | {name: SPARE_COLOURS[index % len(SPARE_COLOURS)] for name, index in own}
+    present = set(names)
+    colours = built_in | dict(zip(sorted(present - built_in.keys()), cycle(SPARE_COLOURS)))
     return {
-        name: Style(name, colour, markers[index % len(markers)])
-        for index, (name, colour) in enumerate(colours.items())
-        if name in present
+        name: Style(name, colours[name], marker) for name, marker in zip(colours, cycle(MARKERS)) if name in present
     }
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 from exai_bench.metrics import METRICS
 from exai_bench.report.palette import EXPLAINER_COLOURS, MODEL_COLOURS, styles
+from exai_bench.report.sharing import without_folders
 from exai_bench.study.results import CellResult, ExplanationResult, Results, all_cells
 from exai_bench.study.settings import default_thresholds
 
 
 class View:
     def __init__(self, results: Results) -> None:
-        self.results, cells = results, all_cells(results)
+        self.results = without_folders(results)
+        cells = all_cells(self.results)
         self.datasets = sorted(results["datasets"], key=lambda name: name == "synthetic")
         self.models = styles((cell["model"] for cell in cells if cell["model"]), MODEL_COLOURS)
         self.explainers = styles((cell["explainer"] for cell in cells if cell["explainer"]), EXPLAINER_COLOURS)

@@ -47,6 +47,41 @@ def test_the_winner_is_named_everywhere(results_of, rescore, everywhere):
     assert all("LIME by 0.25" in text for text in everywhere(results))
 
 
+def test_the_terminal_says_where_each_leads_if_that_fits(results_of, rescore):
+    for other, said in (("svm", "SHAP on rf; LIME on svm"), ("long" * 20, "depends on the model")):
+        results = results_of(models=["rf", other])
+        rescore(results, "sparsity", 0.8, model="rf", explainer="shap")
+        rescore(results, "sparsity", 0.8, model=other, explainer="lime")
+        text = report.closing_table(results)
+        assert said in text
+        assert max(map(len, text.splitlines())) <= 120
+
+
+@pytest.mark.parametrize("folder", ["/home/jane/", "/Users/Mary jane/My models/", "C:\\Users\\jane\\", "\\\\jane\\x\\"])
+def test_only_the_command_names_folders(results_of, pick, lose, tmp_path, folder):
+    results, message = results_of(), f"Can't load {folder}ids.joblib: {FileNotFoundError(2, 'None', folder + 'b')}"
+    lose(pick(results, "sparsity")[0], "error", message)
+    results["explanations"][0]["fallback"] = message
+    results["notices"] = results["models"][0]["notes"] = results["datasets"]["nsl-kdd"]["notes"] = [message]
+    results["command"] = "exai-bench run --data /mnt/typed/flows"
+    report.write(results, tmp_path)
+    for name in ("report.html", "summary.md", "results.csv"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert "jane" not in text
+        assert ".../ids.joblib" in text
+        assert ("/mnt/typed/flows" in text) == (name == "report.html")
+    assert results["notices"] == [message]
+
+
+def test_what_only_looks_like_a_path_stays(results_of):
+    notices = [
+        "Get https://example.org/a/b.zip into data/x/y.",
+        "Flow Bytes/s and Down/Up",
+        "<b>a</b><i>b</i> 1 / 2 / 3",
+    ]
+    assert View(results_of() | {"notices": notices}).results["notices"] == notices
+
+
 def test_caveats_are_shown_everywhere(results_of, pick, everywhere):
     results = results_of()
     assert not any("partial" in text or "identifier" in text for text in everywhere(results))

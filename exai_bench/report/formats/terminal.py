@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from exai_bench.report.document import Block, Notes, Table, in_one_line, leaves
 
+WIDTH = 120
+
 
 def text(blocks: Iterable[Block]) -> str:
     lines: list[str] = []
@@ -13,6 +15,10 @@ def text(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Notes):
             lines += [*block.lines, ""]
     return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in lines).strip("\n")
+
+
+def fits(table: Table) -> bool:
+    return max(map(len, _aligned(table))) <= WIDTH
 
 
 def _aligned(table: Table) -> list[str]:

@@ -95,8 +95,8 @@ def scorecard(view: View, dataset: str) -> Table:
     return Table(f"{dataset}-scorecard", f"Scores on {dataset}", ["Model", "Explainer", *HEADINGS], rows)
 
 
-def medians(view: View) -> Table:
-    """A line per data set and metric, for a terminal."""
+def medians(view: View, *, brief: bool = False) -> Table:
+    """A line per data set and metric, for a terminal. A brief one doesn't say on which models each explainer leads."""
     rivals, rows = rivalries(view)[:1], []
     for dataset in view.datasets:
         found = [duels(view, each, dataset) for each in rivals]
@@ -104,7 +104,8 @@ def medians(view: View) -> Table:
             if cells := view.measured(metric, dataset):
                 name = f"{'seconds per row' if kind.timed else title(metric).lower()} ({kind.better})"
                 scores = map(_median_scores(view, cells).get, view.explainers)
-                row: list[Entry] = [dataset, name, *scores, *(each[metric].verdict for each in found)]
+                verdicts = (each[metric].verdict if brief else _where_each_leads(each[metric]) for each in found)
+                row: list[Entry] = [dataset, name, *scores, *verdicts]
                 rows.append(row)
     columns = ["data set", "median over models (best)", *view.explainers, *(" or ".join(each) + "?" for each in rivals)]
     return Table("medians", "", columns, rows)
@@ -118,6 +119,12 @@ def _median_scores(view: View, cells: Sequence[CellResult]) -> dict[str, float]:
         for cell, estimate in zip(rivals, estimates(view, rivals), strict=True):
             scores.setdefault(str(cell["explainer"]), []).append(estimate.value)
     return {name: median(values) for name, values in scores.items()}
+
+
+def _where_each_leads(duel: Duel) -> str:
+    if duel.winner or not all(duel.wins.values()):
+        return duel.verdict
+    return "; ".join(f"{proper(name)} on {', '.join(models)}" for name, models in duel.wins.items())
 
 
 def _outcome(view: View, duel: Duel) -> Mark:
