@@ -1,11 +1,12 @@
 """What a reader must know before trusting the figures."""
 
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
 from exai_bench.metrics.ranking import top_count
-from exai_bench.report.view import View, top_features
-from exai_bench.report.wording import listed, member
+from exai_bench.report.view import View, split, top_features
+from exai_bench.report.wording import listed, member, proper
 
 
 def warnings(view: View) -> list[str]:
@@ -19,7 +20,17 @@ def notes(view: View) -> list[str]:
         cells = view.measured("descriptive_accuracy", dataset)
         if masked := dict.fromkeys(str(cell["model"]) for cell in cells if cell["detail"]["basis"] == "masked"):
             lines.append(f"{dataset}: descriptive accuracy is masked, not retrained, for {listed(list(masked))}.")
-    return lines
+    return [*lines, *_fooled(view)]
+
+
+def _fooled(view: View) -> list[str]:
+    """The more robust explainer may still be fooled on nearly every row."""
+    shares = {
+        name: median(cell["detail"]["decoy_first_attacked"] for cell in own)
+        for name, own in split(view.measured("robustness", *view.datasets), "explainer").items()
+    }
+    fooled = [f"{proper(name)} {share:.0%}" for name, share in shares.items() if share > 0.5]
+    return [f"Under attack, the decoy ranks first in most rows (median over cells): {listed(fooled)}."] * bool(fooled)
 
 
 def _identifiers(view: View) -> Iterator[str]:

@@ -70,11 +70,16 @@ class Duel:
         return ahead if self.p_holm < ALPHA or len(self.wins[ahead]) == len(self.bouts) else None
 
     @property
+    def gap(self) -> str:
+        """Such as `SHAP by 0.05`: the median over all models, clear or not."""
+        return f"{proper(self.rivals[self.lead < 0])} {self._margin(self.lead)}" if round(self.lead, 9) else "none"
+
+    @property
     def verdict(self) -> str:
         if not self.bouts:
             return "not measured"
         if self.winner:
-            return f"{proper(self.winner)} {self._margin(self.lead)}"
+            return self.gap
         ahead = [name for name, models in self.wins.items() if models]
         if len(ahead) == 1:
             return f"{self.clear_lead(ahead[0])} on {len(self.wins[ahead[0]])} of {len(self.bouts)} models"

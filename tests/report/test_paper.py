@@ -65,3 +65,18 @@ def test_too_few_folds_decide_nothing(results, pick):
     for cell in pick(results, "wilcoxon"):
         cell["detail"]["decidable"] = False
     assert outcomes(results)[8] == "undecided"
+
+
+def test_completeness_is_judged_on_the_forest_as_in_the_paper(results, rescore):
+    rescore(results, "completeness", 0.9, explainer="lime")
+    rescore(results, "completeness", 0.1, explainer="lime", model="rf")
+    found = findings.shap_is_more_complete(View(results))
+    assert found.holds
+    assert "SHAP is ahead in 3 and LIME in 21" in found.evidence
+
+
+def test_a_cell_too_slow_for_many_rows_counts_against_its_explainer(results, rescore, pick):
+    rescore(results, "efficiency", 15, explainer="shap")
+    for cell in pick(results, "efficiency", explainer="shap"):
+        cell["detail"]["timings"].pop()
+    assert findings.lime_is_quicker_otherwise(View(results)).holds

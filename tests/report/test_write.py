@@ -82,6 +82,13 @@ def test_what_only_looks_like_a_path_stays(results_of):
     assert View(results_of() | {"notices": notices}).results["notices"] == notices
 
 
+def test_a_winner_that_is_fooled_too_is_said_to_be(results_of, pick, everywhere):
+    results = results_of()
+    for cell in pick(results, "robustness", explainer="lime"):
+        cell["detail"]["decoy_first_attacked"] = 0.1
+    assert all("in most rows (median over cells): SHAP 100%." in text for text in everywhere(results))
+
+
 def test_caveats_are_shown_everywhere(results_of, pick, everywhere):
     results = results_of()
     assert not any("partial" in text or "identifier" in text for text in everywhere(results))

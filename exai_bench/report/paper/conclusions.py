@@ -13,7 +13,7 @@ class Conclusion:
     topic: str
     claims: dict[str, Callable[[View], Finding]]
     differences: str  # why the paper's figures and ours are not directly comparable
-    figures: Callable[[], str] = lambda: "None in the authors' repository."
+    figures: Callable[[], str] = lambda: "No figures on file."
 
 
 CONCLUSIONS = (
@@ -45,8 +45,8 @@ CONCLUSIONS = (
     ),
     Conclusion(
         "Completeness",
-        {"SHAP is more complete.": findings.shap_is_better("completeness")},
-        "The paper tests forests only, mostly tries nearly every feature, and shows LIME's models fewer features.",
+        {"SHAP is more complete, on the forest.": findings.shap_is_more_complete},
+        "The paper mostly tries nearly every feature, and shows LIME's models fewer features.",
     ),
     Conclusion(
         "Robustness",

@@ -7,7 +7,7 @@ from statistics import median
 
 from exai_bench.metrics.wilcoxon import ALPHA
 from exai_bench.report.document import shown
-from exai_bench.report.duel import Bout, Duel, Estimate, against, bouts, common_count, duels, pairs, race, wilson
+from exai_bench.report.duel import Duel, Estimate, against, bouts, duels, pairs, race, wilson
 from exai_bench.report.paper.published import DATASETS, RIVALS
 from exai_bench.report.view import View, score, split
 from exai_bench.report.wording import counted, proper
@@ -17,6 +17,7 @@ CLEAR_DROP = 0.1  # of accuracy, on average along the curve
 HALF = 0.5
 MUCH_SLOWER = 10  # times
 QUICK_FOR_SHAP = ("rf", "lgbm", "dnn")
+OTHER_MODELS = ("ada", "knn", "mlp", "svm")  # the CNN's speed has a conclusion of its own
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,15 @@ class Finding:
 
 def shap_is_better(metric: str) -> Callable[[View], Finding]:
     return lambda view: _won(duels(view, RIVALS, *DATASETS)[metric], "shap")
+
+
+def shap_is_more_complete(view: View) -> Finding:
+    """The paper tests the forest alone, so the other models are told of and decide nothing."""
+    forest, everywhere = _on_models(view, "completeness", ["rf"]), duels(view, RIVALS, *DATASETS)["completeness"]
+    if not everywhere.bouts:
+        return Finding()
+    found = _won(forest, "shap")
+    return Finding(found.holds, f"On rf: {found.evidence} On all models: {_told(everywhere)}")
 
 
 def drops_only_on_nsl_kdd(view: View) -> Finding:
@@ -53,11 +63,15 @@ def equally_stable(view: View) -> Finding:
 
 
 def local_exceeds_global(view: View) -> Finding:
-    gaps = [cell["detail"]["local"] - score(cell) for cell in _cells(view, "stability")]
-    if not gaps:
+    gaps_of = {
+        name: [cell["detail"]["local"] - score(cell) for cell in own]
+        for name, own in split(_cells(view, "stability"), "explainer").items()
+    }
+    if not (gaps := [gap for own in gaps_of.values() for gap in own]):
         return Finding()
     evidence = f"Local less global, median of {counted(len(gaps), 'cell')}: {shown(median(gaps))}"
-    return Finding(_above(gaps, 0), f"{evidence} (p {shown(against(gaps, 0))}).")
+    apart = ", ".join(f"{proper(name)} {shown(median(own))}" for name, own in gaps_of.items())
+    return Finding(_above(gaps, 0), f"{evidence} (p {shown(against(gaps, 0))}); {apart}.")
 
 
 def both_can_be_fooled(view: View) -> Finding:
@@ -88,19 +102,22 @@ def lime_needs_a_better_detector(view: View) -> Finding:
 
 
 def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
-    found = [bout for bout in bouts(view, "efficiency", RIVALS, *DATASETS) if bout.model in QUICK_FOR_SHAP]
-    return _won(Duel.of("efficiency", RIVALS, found), "shap")
+    return _won(_on_models(view, "efficiency", QUICK_FOR_SHAP), "shap")
 
 
 def shap_is_quicker_for_one_row(view: View) -> Finding:
-    return _won(_whole_calls(view, lambda cells: 1), "shap")
+    """With the set-up, which one row has to bear alone."""
+    found = []
+    for cells in pairs(view, "efficiency", RIVALS, *DATASETS):
+        if (model := str(cells[0]["model"])) in QUICK_FOR_SHAP + OTHER_MODELS:
+            times = [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == 1]
+            found += [race(view, model, *(Estimate(time, time, time) for time in times))] if times else []
+    return _won(Duel.of("efficiency", RIVALS, found), "shap")
 
 
 def lime_is_quicker_otherwise(view: View) -> Finding:
-    def rows(cells: Sequence[CellResult]) -> int | None:
-        return count if (count := common_count(cells)) > 1 and cells[0]["model"] not in QUICK_FOR_SHAP else None
-
-    return _won(_whole_calls(view, rows), "lime")
+    """Many rows cost the time per row. That also counts the cells that were too slow for more than one to be timed."""
+    return _won(_on_models(view, "efficiency", OTHER_MODELS), "lime")
 
 
 def top_features_overlap_little(view: View) -> Finding:
@@ -122,7 +139,7 @@ def top_features_overlap_little(view: View) -> Finding:
 
 
 def shap_is_much_slower_on_the_cnn(view: View) -> Finding:
-    ratios = [math.exp(-bout.lead) for bout in bouts(view, "efficiency", RIVALS, *DATASETS) if bout.model == "cnn"]
+    ratios = [math.exp(-bout.lead) for bout in _on_models(view, "efficiency", ["cnn"]).bouts]
     if not ratios:
         return Finding()
     evidence = f"SHAP's time per row over LIME's: {', '.join(map(shown, ratios))}. {MUCH_SLOWER} or more would agree."
@@ -133,8 +150,10 @@ def shap_runs_out_of_memory_on_the_cnn(view: View) -> Finding:
     cells = view.measured("efficiency", *DATASETS, model="cnn", explainer="shap")
     if not cells:
         return Finding()
-    peak, limit = max(cell["detail"]["peak_bytes"] for cell in cells) / 1e9, view.thresholds["efficiency"]["gigabytes"]
-    return Finding(peak > limit, f"It finished, with a peak of {peak:.2f} GB against a limit of {limit:g}.")
+    peak, limit = max(cell["detail"]["peak_bytes"] for cell in cells), view.thresholds["efficiency"]["gigabytes"]
+    background = counted(view.results["settings"]["background_rows"], "background row")
+    evidence = f"With {background} it finished, and took {math.ceil(peak / 1e6):,} MB of the {limit:g} GB allowed."
+    return Finding(peak / 1e9 > limit, evidence)
 
 
 def most_models_differ(view: View) -> Finding:
@@ -166,15 +185,21 @@ def _cells(view: View, metric: str) -> list[CellResult]:
     return [cell for cell in view.measured(metric, *DATASETS) if cell["explainer"] in RIVALS]
 
 
+def _on_models(view: View, metric: str, models: Sequence[str]) -> Duel:
+    return Duel.of(metric, RIVALS, [bout for bout in bouts(view, metric, RIVALS, *DATASETS) if bout.model in models])
+
+
 def _won(duel: Duel, claimed: str) -> Finding:
     return Finding(duel.winner == claimed if duel.winner else None, _told(duel)) if duel.bouts else Finding()
 
 
 def _told(duel: Duel) -> str:
-    ahead = sum(bout.lead > 0 for bout in duel.bouts)
+    shap, lime = (sum(sign * bout.lead > 0 for bout in duel.bouts) for sign in (1, -1))
+    clearly = " and ".join(str(len(models)) for models in duel.wins.values())
+    corrected = f", Holm's {shown(duel.p_holm)}" * (duel.p_holm != duel.p)
     return (
-        f"SHAP is ahead in {ahead} of {counted(len(duel.bouts), 'pair')}, with medians of "
-        f"{' against '.join(map(shown, duel.medians))} (p {shown(duel.p_holm)}): {duel.verdict}."
+        f"Of {counted(len(duel.bouts), 'pair')}, SHAP is ahead in {shap} and LIME in {lime}, clearly in {clearly}. "
+        f"Median gap: {duel.gap} (p {shown(duel.p)}{corrected})."
     )
 
 
@@ -183,13 +208,3 @@ def _giving_way(cell: CellResult) -> tuple[float, float]:
     resisted = max((point["detector_f1"] for point in sweep if point["biased_first"] >= HALF), default=0)
     fooled = min((point["detector_f1"] for point in sweep if point["biased_first"] < HALF), default=1)
     return min(resisted, fooled), max(resisted, fooled)
-
-
-def _whole_calls(view: View, rows: Callable[[Sequence[CellResult]], int | None]) -> Duel:
-    """Times with their set-up, as the paper takes them, at the count that `rows` picks for each pair."""
-    found: list[Bout] = []
-    for cells in pairs(view, "efficiency", RIVALS, *DATASETS):
-        times = [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == rows(cells)]
-        if times:
-            found.append(race(view, str(cells[0]["model"]), *(Estimate(time, time, time) for time in times)))
-    return Duel.of("efficiency", RIVALS, found)
