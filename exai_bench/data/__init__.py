@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from exai_bench.data import synthetic
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.known import KNOWN
-from exai_bench.data.source import Source, locate, present
+from exai_bench.data.source import BUILT_IN, Source, locate, present
 from exai_bench.profile import Profile
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["KNOWN", "Dataset", "Source", "load", "locate", "present"]
+__all__ = ["BUILT_IN", "KNOWN", "Dataset", "Source", "load", "locate", "present"]
 
 
 def load(

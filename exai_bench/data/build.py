@@ -61,6 +61,10 @@ def build(source: Source, train: Sequence[Table], test: Sequence[Table], profile
         raise InputError(f"{name} has no test row left: each is also a training row, or of a class that is left out.")
 
     features = dict(zip(plan.kinds, source.columns or plan.kinds, strict=True))  # a model's columns keep its spelling
+    classes, y_test = list(parts.classes.values()), parts.test.groups[fresh]
+    notes = [*reading_notes(plan, counts, collector.complete, categories), *parts.notes, *plan.notes]
+    if untested := [label for position, label in enumerate(classes) if position not in y_test]:
+        notes.append(f"Classes without test rows, of which the scores say nothing: {', '.join(untested)}.")
     index = {group: position for position, group in enumerate(parts.classes)}
     origins = {
         feature: _origin(column, plan.kinds[column], train[0], values, feature if source.columns else None)
@@ -71,16 +75,16 @@ def build(source: Source, train: Sequence[Table], test: Sequence[Table], profile
     return Dataset(
         name,
         list(features.values()),
-        list(parts.classes.values()),
+        classes,
         X_train,
         parts.train.groups,
         X_test[fresh],
-        parts.test.groups[fresh],
+        y_test,
         categories={features[column]: values for column, values in categories.items()},
         source=_digest(source, [*train, *test]),
         dropped_columns=plan.dropped,
         counts={what: count for what, count in sorted(counts.items()) if count},
-        notes=[*reading_notes(plan, counts, collector.complete, categories), *parts.notes, *plan.notes],
+        notes=notes,
         identifiers=[features[column] for column in plan.identifiers],
         separate_test=bool(test),
         biased_rule=(features[biased], rule[1]) if rule and biased else None,

@@ -73,8 +73,11 @@ class Dataset:
             {origin.name: restore(values, origin, self.categories.get(name)) for name, origin, values in columns}
         )
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return (
-            f"<Dataset {self.name}: {len(self.features)} features, {len(self.classes)} classes, "
-            f"{len(self.y_train):,} training and {len(self.y_test):,} test rows>"
+            f"{self.name}: {len(self.features)} features, {len(self.classes)} classes, "
+            f"{len(self.y_train):,} training and {len(self.y_test):,} test rows"
         )
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self}>"

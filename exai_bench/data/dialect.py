@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from exai_bench.data.known import KNOWN
 from exai_bench.data.names import tidy
@@ -35,9 +35,7 @@ def sniff(lines: Sequence[str], name: str) -> Dialect:
     agreeing, width = _agreement(records)
     if not agreeing:
         raise InputError(f"{name} has no columns separated by commas, semicolons, tabs or bars.")
-    # Spreadsheets pad titles to the table's width, so the header is the first line that is mostly filled.
-    typical = sorted(_filled(cells) for cells in records.values() if len(cells) == width)[agreeing // 2]
-    start = next(line for line, cells in records.items() if _filled(cells) > typical / 2 and not _remark(cells, width))
+    start = _first_line(records, width)
     above = [line for line in lines[:start] if not line.startswith("#")]
     if any(_agreement(_records(above, each)) > (TITLE_LINES, 0) for each in DELIMITERS):
         raise InputError(f"{name} holds two tables: line {start + 1} has other columns or delimiters. Split it there.")
@@ -73,6 +71,25 @@ def _agreement(records: dict[int, list[str]]) -> tuple[int, int]:
     return max(((count, width) for width, count in Counter(map(len, records.values())).items()), default=(0, 0))
 
 
+def _first_line(records: dict[int, list[str]], width: int) -> int:
+    """Spreadsheets pad titles to the table's width, so the table starts at the first line that is mostly filled.
+
+    Above a narrow table a title may be so too. It gives way to a fuller line of names right above the numbers.
+    """
+    filled = {line: _filled(cells) for line, cells in records.items() if len(cells) == width}
+    typical = sorted(filled.values())[len(filled) // 2]
+    lines = [line for line, cells in records.items() if _filled(cells) > typical / 2 and not _remark(cells, width)]
+    for line, below in pairwise(lines[:TITLE_LINES]):
+        fullest = line in filled and all(filled.get(above, 0) < filled[line] for above in lines if above < line)
+        if fullest and not _numbers(records[line]) and _numbers(records[below]):
+            return line
+    return lines[0]
+
+
+def _numbers(cells: Sequence[str]) -> list[float]:
+    return [value for cell in cells if cell.strip() and (value := number(cell)) is not None]
+
+
 def _filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
@@ -82,6 +99,6 @@ def _remark(cells: Sequence[str], width: int) -> bool:
 
 
 def _is_data(cells: Sequence[str]) -> bool:
-    numbers = [value for cell in cells if cell.strip() and (value := number(cell)) is not None]
+    numbers = _numbers(cells)
     counted = len(numbers) > 1 and numbers == list(range(len(numbers)))  # pandas names columns 0, 1, 2, ...
     return len(numbers) >= _filled(cells) / 2 and not counted

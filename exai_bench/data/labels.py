@@ -1,7 +1,6 @@
 """From labels as they are spelled to classes."""
 
 import math
-import re
 from collections import Counter
 
 import numpy as np
@@ -11,13 +10,12 @@ from exai_bench.arrays import Ints
 from exai_bench.data.cells import as_text, per_value
 from exai_bench.data.known import Layout
 from exai_bench.data.limits import MAX_CLASSES
-from exai_bench.data.names import tidy
+from exai_bench.data.names import label_key, tidy
 from exai_bench.data.spelling import SPREADSHEET_ERRORS, number
 from exai_bench.errors import InputError
 
 UNLABELLED = -1
 BLANK = {"", "nan", "n/a", "?", "<na>", *SPREADSHEET_ERRORS}  # not "None", which names normal traffic
-DASH = re.compile(" (-|–|—|\x96|\ufffd|ï¿½|â€“) ")  # with what wrong decodings make of it
 
 
 class Labels:
@@ -63,7 +61,7 @@ class Labels:
         if self.layout is None:
             if (value := number(label)) is not None and math.isfinite(value):
                 return value
-            return DASH.sub(" ", tidy(label)).casefold()
+            return label_key(label)
         if family := self.layout.family(label):
             return family
         raise InputError(

@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+DASH = re.compile(" (-|–|—|\x96|\ufffd|ï¿½|â€“) ")  # with what wrong decodings make of it
+
 
 def plain(name: str) -> str:
     """Only the ASCII letters and digits, in lower case: what is left of a name after any wrong decoding."""
@@ -19,6 +21,11 @@ def loose(name: str) -> str:
 def tidy(text: str) -> str:
     """Without invisible characters, with composed accents, and with single spaces between words."""
     return " ".join(unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text)).split())
+
+
+def label_key(label: str) -> str:
+    """Equal for spellings of one label."""
+    return DASH.sub(" ", tidy(label)).casefold()
 
 
 def column_names(header: Iterable[object]) -> list[str]:

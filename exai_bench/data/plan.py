@@ -9,7 +9,7 @@ import numpy as np
 from exai_bench.data import identifiers
 from exai_bench.data.known import KNOWN, Layout
 from exai_bench.data.labels import Labels
-from exai_bench.data.leaks import leak
+from exai_bench.data.leaks import leak, names_the_class
 from exai_bench.data.names import match
 from exai_bench.data.source import Source
 from exai_bench.data.survey import Seen, Survey, survey
@@ -30,7 +30,7 @@ class Plan:
 
 
 def make_plan(source: Source, train: Sequence[Table], test: Sequence[Table]) -> Plan:
-    plan = Plan(*_label(source, train[0]))
+    plan = Plan(*find_label(source, train[0]))
     layout, tables = plan.layout, [*train, *test]
     names = _all_columns(train)
     keep, drop, exact = (_resolve(asked, names) for asked in (source.keep, source.drop, source.columns or ()))
@@ -69,7 +69,8 @@ def make_plan(source: Source, train: Sequence[Table], test: Sequence[Table]) -> 
     return plan
 
 
-def _label(source: Source, table: Table) -> tuple[str, Layout | None]:
+def find_label(source: Source, table: Table) -> tuple[str, Layout | None]:
+    """The label column, and the known layout that gave it if the source names none."""
     if source.label is not None:
         if label := match(source.label, table.columns):
             return label, None
@@ -115,7 +116,7 @@ def _judge(plan: Plan, name: str, sample: Survey, asked: bool, table: Table) -> 
     """Add a surveyed column to the plan, as a feature or with the reason against it."""
     seen = sample.columns[name]
     identifier = identifiers.by_name(name) or identifiers.by_values(name, seen, sample.rows_read)
-    giveaway = _known_reason(name, table) or leak(name, sample)
+    giveaway = _known_reason(name, table) or leak(name, plan.label, sample)
     if not asked and (reason := identifier or giveaway or _useless(name, sample)):
         plan.dropped[name] = reason
         return
@@ -123,6 +124,8 @@ def _judge(plan: Plan, name: str, sample: Survey, asked: bool, table: Table) -> 
         plan.identifiers.append(name)
     elif giveaway:
         plan.notes.append(f"The column {name!r} is a feature on request ({giveaway}).")
+    elif names_the_class(name, sample):
+        plan.notes.append(f"Each value of the column {name!r} belongs to one class. Drop it if it is no real feature.")
     plan.kinds[name] = _kind(seen, asked, str(table.dtypes.get(name)))
 
 

@@ -10,6 +10,7 @@ from exai_bench.errors import InputError, unknown
 from exai_bench.seeds import digest
 
 SYNTHETIC = "synthetic"
+BUILT_IN = (SYNTHETIC, *KNOWN)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def locate(name_or_path: str, data_dir: Path, label: str | None = None) -> Sourc
     if not name_or_path or not path.exists():
         if path.suffix or path.name != name_or_path:
             raise InputError(f"There is no file or folder {path}.")
-        raise unknown("data set", name_or_path, [SYNTHETIC, *KNOWN])
+        raise unknown("data set", name_or_path, BUILT_IN)
     name = path.resolve().name if path.is_dir() else Path(path.stem if path.suffix.lower() == ".gz" else path).stem
     return Source(name if name in KNOWN and label is None else own_name(name), path, label)
 
@@ -88,7 +89,7 @@ def present(data_dir: Path) -> list[str]:
 
 def own_name(name: str) -> str:
     """A name for a user's data that can't be taken for a built-in one."""
-    return f"my-{name}" if name.lower() in (SYNTHETIC, *KNOWN) else name
+    return f"my-{name}" if name.lower() in BUILT_IN else name
 
 
 def _filled(folder: Path) -> bool:

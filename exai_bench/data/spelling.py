@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from exai_bench.data.names import tidy
 
-MISSING = {"", "-", "--", "–", "—", "?", "na", "n/a", "nan", "null", "none", "<na>", "\\n"}
+NO_VALUE = {"", "-", "--", "–", "—", "?", "na", "n/a", "nan", "null", "none", "<na>", "\\n"}
 SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 INFINITE = re.compile(r"[+-]?(inf|infinity|∞)")
 NEGATIVE = re.compile(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$")  # as in accounts
@@ -21,7 +21,7 @@ SPELLINGS = {  # by decimal mark
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it allows: none for text, and NaN for a missing value."""
     text = tidy(text).lower().replace("−", "-")
-    if text in MISSING or text in SPREADSHEET_ERRORS:
+    if text in NO_VALUE or text in SPREADSHEET_ERRORS:
         return dict.fromkeys(SPELLINGS, math.nan)
     text = NEGATIVE.sub(r"-\1\2", text)
     if INFINITE.fullmatch(text):

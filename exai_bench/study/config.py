@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from exai_bench.data import KNOWN, Source
+from exai_bench.data import BUILT_IN, Source
 from exai_bench.errors import InputError, unknown
 from exai_bench.explainers import EXPLAINERS
 from exai_bench.models import MODELS
@@ -106,7 +106,7 @@ def parse(content: Mapping[str, Any], folder: Path) -> Config:
             tuple(table.get("keep", ())),
             tuple(table.get("drop", ())),
         )
-        for name, table in _entries(content, "datasets", DATASET, ["path"], ["synthetic", *KNOWN]).items()
+        for name, table in _entries(content, "datasets", DATASET, ["path"], BUILT_IN).items()
     }
     models = {
         name: _model(name, replace(ModelEntry(**table), file=table.get("file") and located(table["file"])), datasets)
@@ -146,7 +146,7 @@ def _entries(
 
 
 def _model(name: str, entry: ModelEntry, datasets: Collection[str]) -> ModelEntry:
-    if entry.dataset not in (None, *(known := [*datasets, "synthetic", *KNOWN])):
+    if entry.dataset not in (None, *(known := [*datasets, *BUILT_IN])):
         raise InputError(f"models.{name}.dataset: {unknown('data set', str(entry.dataset), known)}")
     if entry.factory and (entry.columns or entry.classes):
         raise InputError(f"[models.{name}]: columns and classes are for a fitted model; a factory's gets the data's.")

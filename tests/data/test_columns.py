@@ -22,6 +22,8 @@ LEFT_OUT = [
     ("bad", lambda n, label: int(label != "normal"), "gives the label away"),
     ("tool", lambda n, label: label if label == "normal" else f"{label}{n % 2}", "gives the label away"),
     ("attack_type", lambda n, label: label if n else "normal", "a second label"),
+    ("attack_cat_encoded", lambda n, label: 2 * len(label) + n % 2, "a second label"),
+    ("kind_dos", lambda n, label: int(label == "dos"), "a second label"),
 ]
 HONEST = [
     ("syn_rate", lambda n, label: n / 100 + 10 * len(label)),  # separates all classes
@@ -101,3 +103,14 @@ def test_categories_that_differ_in_case_stay_apart_with_a_note(read, flows):
     data = read([*flows(), ["1", "1", "TCP", "dos"]])
     assert sorted(data.categories["proto"]) == ["TCP", "tcp", "udp"]
     assert "count as different categories" in data.notes[0]
+
+
+def test_text_that_settles_the_class_stays_with_a_note(read, flows, with_column):
+    data = read(with_column(flows(), "capture", lambda n, label: f"{label}{n % 2}.pcap"))
+    assert data.features[0] == "capture"
+    assert data.notes == ["Each value of the column 'capture' belongs to one class. Drop it if it is no real feature."]
+
+
+def test_the_label_is_found_whatever_its_case(read, flows):
+    data = read(flows(), label=" Kind")
+    assert (data.label, str(data)) == ("kind", "flows: 3 features, 3 classes, 63 training and 27 test rows")

@@ -133,3 +133,8 @@ def test_a_broken_or_foreign_file_is_named(read, write, name):
 def test_a_table_without_a_label_lists_its_columns(read, flows):
     with pytest.raises(InputError, match="name its label column: one of duration, bytes, proto, kind"):
         read(flows(), label=None)
+
+
+@pytest.mark.parametrize("title", ["Exported by,Jo,2024-01-01\n\n", "Flows, March, office, floor 2, lab\n", "a,b,c,\n"])
+def test_a_title_may_be_as_wide_as_a_narrow_table(read, flows, text, title):
+    assert read(title + text(flows())).fingerprint == read(flows()).fingerprint

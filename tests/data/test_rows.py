@@ -62,6 +62,11 @@ def test_a_test_file_in_the_training_folder_is_not_trained_on(read, write, flows
     assert (len(data.y_train), len(data.y_test), data.separate_test) == (90, 30, True)
 
 
+def test_a_class_without_test_rows_is_noted(read, write, flows):
+    data = read(flows(), test=write(flows(20, 1, ("dos", "normal")), "test.csv"))
+    assert data.notes == ["Classes without test rows, of which the scores say nothing: scan."]
+
+
 def test_a_test_file_that_repeats_the_training_rows_is_refused(read, write, flows):
     with pytest.raises(InputError, match="no test row left"):
         read(flows(), test=write(flows(), "test.csv"))

@@ -7,8 +7,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.data.labels import DASH
-from exai_bench.data.names import tidy
+from exai_bench.data.names import label_key
 from exai_bench.errors import InputError
 
 TOLERANCE = 1e-3
@@ -45,6 +44,10 @@ def by_name(classes: Iterable[Any], data: Dataset) -> Ints:
     known = {_key(label): index for label, index in data.labels.items()}
     known |= {_key(label): index for index, label in enumerate(data.classes)}
     return np.array([known.get(_key(label), LEFT_OUT) for label in classes])
+
+
+def same_classes(some: Iterable[Any], others: Iterable[Any]) -> bool:
+    return set(map(_key, some)) == set(map(_key, others))
 
 
 def matched(name: str, classes: Sequence[Any] | None, count: int, data: Dataset) -> Ints | None:
@@ -98,7 +101,7 @@ def class_notes(classes: Sequence[Any], class_of: Ints, predicted: Ints, data: D
 
 def _key(label: Any) -> str | float:
     """Equal for labels that reading a table would merge."""
-    text = DASH.sub(" ", tidy(str(label))).casefold()
+    text = label_key(str(label))
     try:
         return float({"false": 0, "true": 1}.get(text, text))
     except ValueError:
