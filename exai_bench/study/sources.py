@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from exai_bench import data
-from exai_bench.data import Dataset, Source
+from exai_bench.data import BUILT_IN, Dataset, Source
 from exai_bench.data.names import loose, match
 from exai_bench.errors import InputError, unknown
 from exai_bench.options import Options
@@ -16,7 +16,6 @@ from exai_bench.study.recipes import Recipe
 
 Data = Source | Dataset
 Cut = Callable[[Data, list[str]], Data | None]  # the same rows with just these columns, if it has them
-BUILT_IN = ("synthetic", *data.KNOWN)
 
 
 @dataclass
@@ -33,7 +32,7 @@ def names(listed: str | None) -> list[str]:
 
 
 def data_folder(named: str | os.PathLike[str] | None) -> Path:
-    return Path(named or os.environ.get("EXAI_DATA") or "data")
+    return Path(named or os.environ.get("EXAI_DATA") or "data").expanduser()
 
 
 def select(options: Options, config: Config) -> Selection:
@@ -92,11 +91,13 @@ def _adjusted(sources: list[Source], options: Options) -> list[Source]:
 def with_columns(source: Data, columns: list[str]) -> Data | None:
     """None where the table can't give them: the model then fails alone, and names the column."""
     from exai_bench.data.build import open_tables
+    from exai_bench.data.plan import find_label
 
     if not isinstance(source, Source) or source.generated:
         return None
     train, test = open_tables(source)
-    barred = [*source.drop, source.label or ""]
+    label, _ = find_label(source, train[0])
+    barred = [*source.drop, label]
     if all(match(column, table.columns) and not match(column, barred) for column in columns for table in train + test):
         return replace(source, columns=tuple(columns))
     return None

@@ -117,3 +117,16 @@ def test_each_fitted_model_has_its_own_columns_and_its_own_faults(project, flows
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             Part(study, "office", name).model  # noqa: B018
+
+
+def test_a_model_that_takes_a_known_layouts_label_fails_alone(folder, flows):
+    names = {"duration": "Flow Duration", "bytes": "Idle Max", "ttl": "Idle Min"}
+    table = flows[list(names)].rename(columns=names).assign(Label=["BENIGN", "DDoS"] * 200)
+    table.to_csv("cut.csv", index=False)
+    joblib.dump(DecisionTreeClassifier().fit(table.assign(Label=0), table.Label), "cheat.joblib")
+    Path("exai.toml").write_text("datasets.cut.path = 'cut.csv'\nmodels.cheat.file = 'cheat.joblib'")
+    study = Study(resolve(Options()))
+
+    assert study.datasets["cut"].features == list(names.values())
+    with pytest.raises(InputError, match="is the label"):
+        Part(study, "cut", "cheat").model  # noqa: B018

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import torch
 from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import exai_bench as xb
@@ -94,6 +96,46 @@ def test_an_encoder_that_ignores_the_unknown_gets_the_form_it_was_trained_on(dat
 
     for model in (on_codes, on_text, lambda rows: on_codes.predict_proba(rows)):
         assert wrapped(model, data).predict_proba(data.X_test) == pytest.approx(on_codes.predict_proba(data.X_test))
+
+
+@pytest.mark.parametrize("keep_default_na", [True, False])
+@pytest.mark.parametrize("word", ["None", "NA", ""])
+def test_a_model_gets_missing_text_as_it_was_read_for_training(flows, pipeline, tmp_path, word, keep_default_na):
+    file = tmp_path / "flows.csv"
+    flows[["duration", "proto", "bytes", "attack_cat"]].replace({"udp": word}).to_csv(file, index=False)
+    table = pd.read_csv(file, keep_default_na=keep_default_na).drop(columns="attack_cat")
+    model, data = pipeline().fit(table, flows.attack_cat), xb.load(file, label="attack_cat")
+    rows = data.to_frame(data.X_test)[["duration", "bytes"]].merge(table)
+
+    assert wrapped(model, data).predict_proba(data.X_test) == pytest.approx(model.predict_proba(rows[table.columns]))
+
+
+def test_a_category_has_the_same_code_in_every_batch(data):
+    model = wrapped(lambda rows: np.eye(3)[1 + rows["proto"].cat.codes], data, classes=data.classes)
+
+    assert [model.predict(row[None])[0] for row in data.X_test[:20]] == model.predict(data.X_test[:20]).tolist()
+
+
+def test_a_models_own_names_keep_their_order_when_listed_in_another(flows, data):
+    model = forest().fit(flows[NUMBERS], flows.attack_cat)
+    renamed = forest().fit(flows[NUMBERS].add_prefix("in_"), flows.attack_cat)
+    expected = model.predict_proba(data.to_frame(data.X_test)[NUMBERS])
+
+    for each in (
+        wrapped(model, data, columns=NUMBERS[::-1]),
+        wrapped(model, data, classes=data.classes[::-1]),
+        wrapped(renamed, data, columns=NUMBERS),
+    ):
+        assert each.predict_proba(data.X_test) == pytest.approx(expected)
+
+
+def test_a_pipeline_that_was_shown_the_label_and_ignores_it_can_be_used(flows, data):
+    model = make_pipeline(make_column_transformer(("passthrough", NUMBERS)), forest()).fit(flows, flows.attack_cat)
+    expected = model.predict_proba(data.to_frame(data.X_test))
+
+    with pytest.raises(xb.InputError, match=r"It is the label.*`columns`"):
+        wrapped(model, data)
+    assert wrapped(model, data, columns=NUMBERS).predict_proba(data.X_test) == pytest.approx(expected)
 
 
 def test_a_function_is_not_given_an_array_to_hide_that_the_columns_differ(flows):

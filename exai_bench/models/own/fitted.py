@@ -9,12 +9,13 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
+from exai_bench.data.names import loose
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError
 from exai_bench.models.model import Inside
 from exai_bench.models.own import outputs
 from exai_bench.models.own.faults import Attempts, blamed
-from exai_bench.models.own.inputs import FRAMES, Form, Inputs, positions_of
+from exai_bench.models.own.inputs import FRAMES, Form, Inputs, positions_of, readings
 from exai_bench.models.own.model import Own, ask
 from exai_bench.models.own.native import Native, is_from, read
 from exai_bench.models.own.network import OwnNetwork
@@ -42,8 +43,18 @@ class Wrapper:
     def __init__(self, name: str, fitted: Fitted, *, coded: bool = False) -> None:
         with blamed(f"The model {name!r} can't be read"):
             self.name, self.native, self.coded = name, read(name, fitted.model), coded
-        self.columns = self.native.columns if fitted.columns is None else list(map(str, fitted.columns))
-        self.classes = self.native.classes if fitted.classes is None else list(fitted.classes)
+        self.columns = self.names = self.native.columns  # what the table calls them, and what the model does
+        self.classes = self.native.classes
+        # Where the lists only repeat the model's own names, its own order holds.
+        if fitted.columns is not None:
+            listed = list(map(str, fitted.columns))
+            own = [column for column in self.names or () if loose(column) in map(loose, listed)]
+            if len(own) == len(listed):
+                self.columns = self.names = own
+            else:
+                self.columns, self.names = listed, self.names or listed
+        if fitted.classes is not None and not outputs.same_classes(fitted.classes, self.classes or ()):
+            self.classes = list(fitted.classes)
 
     def is_black_box(self) -> bool:
         return not (self.native.trees or is_from(self.native.predict, "torch", "Module"))
@@ -57,8 +68,12 @@ class Wrapper:
         forms: list[Form] = ["an array", *FRAMES]
         if native.columns:
             forms = [*FRAMES, "a DataFrame of codes"] if self.coded else [*FRAMES]
-        names = native.columns or self.columns
-        return self._best(native, [Inputs(data, form, positions, names, native.categorical) for form in forms], sample)
+        choices = [
+            Inputs(reading, form, positions, self.names, native.categorical)
+            for form in forms
+            for reading in (readings(data) if form in FRAMES else [data])
+        ]
+        return self._best(native, choices, sample)
 
     def _network(self, inputs: Inputs, data: Dataset) -> Own:
         with blamed(f"The model {self.name!r} raised, given {len(inputs.positions)} columns"):

@@ -1,17 +1,23 @@
 """From a data set's coded rows to what a user's model takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
+from exai_bench.data.frames import MISSING
 from exai_bench.data.names import match
 from exai_bench.errors import InputError, unknown
 
 Form = Literal["an array", "a DataFrame", "a DataFrame with categories", "a DataFrame of codes"]
 FRAMES: tuple[Form, ...] = ("a DataFrame", "a DataFrame with categories")
+PANDAS_MISSING = {  # what read_csv takes for a missing value
+    "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
+    "NaN", "None", "n/a", "nan", "null",
+}  # fmt: skip
 
 
 class Inputs:
@@ -27,7 +33,11 @@ class Inputs:
     ) -> None:
         self.form, self.positions, self.names = form, positions, names
         self.data = data if positions == list(range(len(data.features))) else data.select(positions)
-        self.categorical = sorted({*categorical, *self.data.categorical})
+        self.category_types: dict[int, Any] = {}
+        if form == "a DataFrame with categories":  # text has all its categories, or its codes would vary by batch
+            table = self.data.to_frame(np.vstack([self.data.X_train, self.data.X_test]))
+            text = {column: table.iloc[:, column].astype("category").dtype for column in self.data.categorical}
+            self.category_types = dict.fromkeys(categorical, "category") | text
         self.whole = [column for column in range(len(positions)) if form in FRAMES and self._is_whole(column)]
 
     def __call__(self, X: Floats) -> Any:
@@ -38,8 +48,8 @@ class Inputs:
             return X
         X[:, self.whole] = np.rint(X[:, self.whole])  # LIME draws fractions, which a column of integers can't hold
         frame = self.data.to_frame(X) if self.form in FRAMES else pd.DataFrame(X)
-        if self.form == "a DataFrame with categories":
-            frame = frame.astype(dict.fromkeys(frame.columns[self.categorical], "category"))
+        if self.category_types:
+            frame = frame.astype({frame.columns[column]: dtype for column, dtype in self.category_types.items()})
         return frame.set_axis(self.names, axis="columns") if self.names else frame
 
     def notes(self) -> list[str]:
@@ -51,6 +61,21 @@ class Inputs:
     def _is_whole(self, column: int) -> bool:
         origin, test = self.data.origins.get(self.data.features[column]), self.data.X_test[:, column]
         return origin is not None and str(origin.dtype).lower().startswith(("int", "uint")) and not (test % 1).any()
+
+
+def readings(data: Dataset) -> list[Dataset]:
+    """The data with its empty cells and the likes of NA as a model may have met them in training.
+
+    That is, as `pandas.read_csv` gives them, as they are here, and with empty text for a missing value.
+    """
+    typed = {name for name, origin in data.origins.items() if str(origin.dtype).startswith(("bool", "category"))}
+    plain = {name: texts for name, texts in data.categories.items() if name not in typed}
+    found: list[Dataset] = []
+    for becomes in dict.fromkeys(PANDAS_MISSING, MISSING), {}, {MISSING: ""}:
+        categories = data.categories | {name: [becomes.get(text, text) for text in plain[name]] for name in plain}
+        if all(categories != each.categories for each in found):
+            found.append(replace(data, categories=categories))
+    return found
 
 
 def positions_of(name: str, columns: Sequence[str] | None, width: int | None, data: Dataset) -> list[int]:
@@ -68,9 +93,9 @@ def positions_of(name: str, columns: Sequence[str] | None, width: int | None, da
     for column in sorted(lacking, key=lambda column: bool(match(column, list(data.dropped_columns)))):
         if dropped := match(column, list(data.dropped_columns)):
             problem = f"It is left out ({data.dropped_columns[dropped]})."
+        elif match(column, [data.label]):
+            problem = "It is the label. If the model ignores it, list the ones that it uses as `columns`."
         else:
-            problem = (
-                "It is the label." if match(column, [data.label]) else str(unknown("column", column, data.features))
-            )
+            problem = str(unknown("column", column, data.features))
         raise InputError(f"The model {name!r} takes {column!r}, which is no feature of {data.name}. {problem}")
     return [data.features.index(str(feature)) for feature in found]
