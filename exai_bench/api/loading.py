@@ -39,8 +39,11 @@ def load(
     `keep` and `drop` change which columns are features; `columns` names them all, in order.
     """
     (path, frame), (test_path, test_frame) = _path_or_frame(source), _path_or_frame(test)
+    label = None if label is None else str(label)  # a DataFrame's columns may be numbers
     found = Source("table", label=label) if path is None else data.locate(path, data_folder(data_dir), label)
-    found = replace(found, test=Path(test_path) if test_path else None, keep=listed(keep), drop=listed(drop))
+    found = replace(
+        found, test=Path(test_path).expanduser() if test_path else None, keep=listed(keep), drop=listed(drop)
+    )
     if found.generated and (found != Source(found.name) or test is not None or columns is not None):
         raise InputError("synthetic is generated, so it takes no test, keep, drop or columns.")
 

@@ -21,6 +21,7 @@ def train(model: Any, data: Dataset, *, profile: str = "quick", seed: int = 0) -
 
     The profile has had its say when the data was loaded.
     """
+    _require_loaded(data)
     Profile.named(profile)
     ((name, model),) = given.by_name("model", [model], MODELS, seed).items()
     recipe = given.recipe(name, model, data)
@@ -43,6 +44,7 @@ def explain(
     stock: bool = False,
 ) -> Attributions:
     """Explain the predicted class of each row of `X`, as the first run of a study with this seed does."""
+    _require_loaded(data)
     build = given.builder(*given.by_name("explainer", [explainer], EXPLAINERS).popitem())
     rows = _rows(X, data)
     with one_thread():
@@ -50,6 +52,11 @@ def explain(
             model = given.recipe(*given.by_name("model", [model], MODELS, seed).popitem(), data).train(data, seed)
         task = Task(model, data, Profile.named(profile), derive(seed, "run", 0))
         return attribute(build, task, rows, stock=stock)
+
+
+def _require_loaded(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(f"The data must be what load gives, not a {type(data).__name__}.")
 
 
 def _rows(X: Any, data: Dataset) -> Floats:

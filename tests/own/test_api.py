@@ -70,6 +70,17 @@ def test_an_estimator_that_only_looks_unfitted_is_not_trained_anew(data):
     assert xb.explain("random", Service(), data, data.X_test[:2]).classes.tolist() == [1, 1]
 
 
+def test_the_label_may_be_a_numbered_column(flows):
+    assert xb.load(flows.set_axis(range(8), axis="columns"), label=7).classes == ["dos", "normal", "scan"]
+
+
+def test_forty_rows_of_two_features_put_no_cell_in_error(flows, evaluate):
+    table = flows[flows.attack_cat != "scan"][["duration", "proto", "attack_cat"]][:40]
+    found = evaluate("svm", table, metrics=(), label="attack_cat", stock=True).to_frame()
+
+    assert "error" not in set(found.verdict)
+
+
 def test_a_factory_is_seeded(data):
     first, second = (xb.train(lambda: RandomForestClassifier(3), data).predict_proba(data.X_test) for _ in range(2))
 
@@ -88,10 +99,10 @@ def test_a_model_gets_an_identifier_that_it_takes_and_it_is_flagged(flows, data,
 
 
 def test_a_model_of_fewer_columns_keeps_the_split_and_another_keeps_its_columns(data, evaluate):
-    narrow = RandomForestClassifier(5).fit(data.to_frame(data.X_train)[["ttl", "bytes"]], data.y_train)
+    narrow = RandomForestClassifier(5).fit(data.to_frame(data.X_train)[["ttl", "bytes", "rate"]], data.y_train)
     found = evaluate({"narrow": narrow, "wide": xb.train("svm", data)}, data).results
 
-    assert found["datasets"]["table"]["fingerprint"] == data.select([2, 3]).fingerprint
+    assert found["datasets"]["table"]["fingerprint"] == data.select([2, 3, 5]).fingerprint
     assert found["datasets"]["table-for-wide"]["features"] == data.features
     assert [cell["score"] is not None for cell in found["cells"]] == [True, True]
 
@@ -129,6 +140,8 @@ def test_results_of_own_code_are_never_stale(data, evaluate):
     [
         (lambda data: xb.load(np.zeros((3, 3))), "not a ndarray"),
         (lambda data: xb.load("synthetic", drop=["flag"]), "is generated"),
+        (lambda data: xb.train("rf", data.to_frame(data.X_test)), "what load gives, not a DataFrame"),
+        (lambda data: xb.explain("shap", "rf", "synthetic", data.X_test), "what load gives, not a str"),
         (lambda data: xb.train("rff", data), "Did you mean 'rf'"),
         (lambda data: xb.explain("shap", "svm", data, data.X_test[:2, :3]), r"shape \(2, 3\)"),
         (lambda data: xb.explain("shap", xb.train("svm", data.select([1, 0])), data, data.X_test), "other features"),
