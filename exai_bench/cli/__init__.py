@@ -1,6 +1,8 @@
 """The `exai-bench` command. Each subcommand imports what it needs when it runs, so that `--help` is immediate."""
 
 import argparse
+import io
+import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ from exai_bench.options import Options
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,8 +23,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     arguments = parser().parse_args(argv)
     arguments.typed = shlex.join(["exai-bench", *argv])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a column's name may be beyond the console's code page
     try:
-        return arguments.command(arguments) or 0
+        status = arguments.command(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as head, has had enough; Python would flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except (InputError, OSError) as error:
         print(f"exai-bench: {error}", file=sys.stderr)
         return BAD_INPUT

@@ -1,12 +1,14 @@
 """The subcommands. Each docstring is its help, and each result its exit status."""
 
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
 
 from exai_bench.errors import InputError
 from exai_bench.options import Options
+
+COMPILED = "exai-numba"  # the cache's subfolder for what an installed package compiles
 
 
 def run(arguments: Namespace) -> int:
@@ -54,7 +56,7 @@ def inspect(arguments: Namespace) -> None:
     from exai_bench.data.inspect import describe
     from exai_bench.study.settings import resolve
 
-    settings = resolve(_options(arguments))
+    settings = resolve(replace(_options(arguments), model="", metric=""))  # those of exai.toml may not apply here
     sources = (source for source in settings.datasets.values() if isinstance(source, Source))
     print("\n\n".join(describe(source, settings.profile, settings.seed) for source in sources))
 
@@ -69,8 +71,15 @@ def cache(arguments: Namespace) -> None:
     if arguments.older_than is not None and not (arguments.prune and arguments.older_than >= 0):
         raise InputError("--older-than takes 0 or more days, and goes with --prune.")
     folder = Path(_configured(arguments).cache or cache.default_folder())
+    compiled = {file: file.stat().st_size for file in (folder / COMPILED).glob("*/*.nb[ci]")}
     if arguments.prune:
         print(f"Deleted {amount(*cache.prune(folder, older_than_days=arguments.older_than or 0))}.")
+    if compiled and arguments.prune and not arguments.older_than:  # numba keeps no record of a file's last use
+        for file in compiled:
+            file.unlink(missing_ok=True)
+        print(f"Deleted {sum(compiled.values()) / 1e6:,.1f} MB of compiled code.")
+    elif compiled:
+        print(f"{folder / COMPILED}: {sum(compiled.values()) / 1e6:,.1f} MB of compiled code.")
     print(f"{folder}: {amount(*cache.usage(folder))}.")
 
 

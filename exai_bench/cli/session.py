@@ -11,6 +11,7 @@ from unittest.mock import patch
 import psutil
 import pytest
 
+from exai_bench.cli.commands import COMPILED
 from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
@@ -57,7 +58,7 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
         raise InputError("The expected properties are assertions, which -O and PYTHONOPTIMIZE turn off.")
     settings = resolve(options)  # refuses bad input before pytest starts
 
-    compiled = {"NUMBA_CACHE_DIR": str(settings.cache / "numba")} if BENCHMARKS.is_relative_to(PACKAGE) else {}
+    compiled = {"NUMBA_CACHE_DIR": str(settings.cache / COMPILED)} if BENCHMARKS.is_relative_to(PACKAGE) else {}
     environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
     with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, environment):
         configuration = Path(scratch, "pytest.ini")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -97,6 +98,40 @@ def test_bad_input_gets_one_message(project, flows, capsys, arguments, cause):
     assert main(arguments.split()) >= 2
     (message,) = capsys.readouterr().err.strip().splitlines()
     assert cause in message
+
+
+def test_inspect_does_not_mind_the_models_of_a_run(project, capsys):
+    project("""
+        run.model = "mine"
+        models.mine.file = "mine.joblib"
+    """)
+
+    assert main(["data", "inspect", "flows.csv", "--label", "attack_cat"]) == 0
+    assert "flows: 6 features" in capsys.readouterr().out
+
+
+def test_pruning_everything_takes_our_compiled_code_too(folder, capsys):
+    ours, others = Path("cache/exai-numba/fast_1/trees.nbi"), Path("cache/numba/fast_1/trees.nbi")
+    for file in ours, others:
+        file.parent.mkdir(parents=True)
+        file.write_bytes(bytes(200_000))
+
+    assert main(["cache", "--cache", "cache", "--prune", "--older-than", "1"]) == 0
+    assert "exai-numba: 0.2 MB of compiled code" in capsys.readouterr().out
+    assert main(["cache", "--cache", "cache", "--prune"]) == 0
+    assert (ours.exists(), others.exists()) == (False, True)
+
+
+@pytest.mark.parametrize("arguments", ["cache --cache 缓存", "run -n 0 --model svm --metric classifier --cache cache"])
+def test_a_closed_pipe_or_a_narrow_code_page_gets_no_complaint(folder, monkeypatch, arguments):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "exai_bench", *arguments.split()]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+
+    assert (done.returncode, done.stderr) == (141, "")
 
 
 def test_no_worker_is_started_where_there_is_nothing_to_share(folder):
