@@ -1,6 +1,6 @@
 """Model + rows -> Attributions."""
 
-import numpy as np
+from dataclasses import replace
 
 from exai_bench.arrays import Floats
 from exai_bench.explainers.control import Random
@@ -36,14 +36,8 @@ def attribute(build: Builder, task: Task, X: Floats, *, stock: bool = False) -> 
     explainer = shared_lime(task) if build is Lime and not stock else build(task)
     classes = task.model.predict(X)
     values, fallback = (None, "") if stock else accelerate(explainer, X, classes)
-    accelerated = values is not None
-    if values is None:
-        values = explainer(X, classes)
-    totals = explainer.totals(X, classes)
-    gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
-    return Attributions(
-        values, classes, explainer.algorithm, explainer.units, explainer.background_rows, gap, accelerated, fallback
-    )
+    found = explainer.record(X, classes, explainer(X, classes) if values is None else values)
+    return replace(found, accelerated=values is not None, fallback=fallback)
 
 
 __all__ = ["DEFAULT_EXPLAINERS", "EXPLAINERS", "Attributions", "Builder", "Explainer", "Task", "attribute"]

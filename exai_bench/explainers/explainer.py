@@ -50,6 +50,11 @@ class Explainer(ABC):
         """What each row's numbers must add up to, by the model's own output, if the algorithm promises that."""
         return None
 
+    def record(self, X: Floats, classes: Ints, values: Floats) -> "Attributions":
+        totals = self.totals(X, classes)
+        gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
+        return Attributions(values, classes, self.algorithm, self.units, self.background_rows, gap)
+
 
 Builder = Callable[[Task], Explainer]
 

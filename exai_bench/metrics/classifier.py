@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exai_bench.arrays import Ints
+from exai_bench.errors import NotApplicable
 from exai_bench.metrics.score import Score, bootstrap
 from exai_bench.metrics.subject import Subject
 
@@ -47,4 +48,6 @@ def classifier(truth: Ints, predicted: Ints, classes: int) -> Classifier:
 
 def measure(subject: Subject) -> Classifier:
     data = subject.data
+    if len(np.unique(data.y_test)) < 2:
+        raise NotApplicable("the test rows are all of one class")
     return classifier(data.y_test, subject.model.predict(data.X_test), len(data.classes))

@@ -10,6 +10,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
+from exai_bench.errors import NotApplicable
 from exai_bench.explainers.explainer import of_class
 from exai_bench.metrics.ranking import finite, ranked
 from exai_bench.metrics.score import Interval, Score, mean_interval, standard_error
@@ -108,9 +109,11 @@ def worked_example(subject: Subject, moves: Moves, row: Floats, order: Ints) -> 
 
 
 def measure(subject: Subject) -> Completeness:
+    if len(subject.data.features) < 2:
+        raise NotApplicable("one feature has only one order")
     data, found = subject.data, subject.explanations()
     X, y, moves = data.X_test[found.rows], data.y_test[found.rows], Moves(data)
-    tried = max(1, min(MOST_FEATURES, len(data.features) // 2))
+    tried = min(MOST_FEATURES, len(data.features) // 2)
     rng, predict_proba = generator(subject.seed, "completeness"), subject.quickened(subject.model).predict_proba
 
     random_order, order = ranked(np.zeros(X.shape), rng)[:, :tried], ranked(found.values, rng)[:, :tried]

@@ -84,7 +84,7 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
     data, found, features = subject.data, subject.explanations(), len(subject.data.features)
     removed = [k for k in REMOVED if k < features]
     if len(removed) < 2:
-        raise NotApplicable(f"{features} features are too few to remove any")
+        raise NotApplicable("it takes three features to remove the top two")
 
     rng, predict = generator(subject.seed, "descriptive accuracy"), subject.quickened(subject.model).predict
 

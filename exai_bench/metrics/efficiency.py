@@ -16,7 +16,7 @@ import psutil
 
 from exai_bench.arrays import Floats
 from exai_bench.data.sampling import balanced
-from exai_bench.metrics.ranking import degenerate, importance
+from exai_bench.metrics.ranking import importance, sound
 from exai_bench.metrics.score import Score
 from exai_bench.metrics.subject import Subject
 from exai_bench.models.model import Watched
@@ -138,5 +138,5 @@ def measure(subject: Subject, timer: Timer = stopwatch) -> Efficiency:
         setup_seconds=setup,
         peak_bytes=max(peak, *growth),
         probe_budget=job.explainer.probe_budget,
-        degenerate=float(degenerate(job.values, job.classes).mean()),
+        degenerate=float(1 - sound(job.explainer.record(job.X, job.classes, job.values)).any(axis=1).mean()),
     )

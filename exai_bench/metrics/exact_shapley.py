@@ -73,7 +73,7 @@ def measure(subject: Subject) -> ExactShapley:
             np.array([shapley_values(outputs, row, task.background) for row in progress(X, "rows")]), found.classes
         ),
     )
-    values = sound(found.values, found.classes)
+    values = sound(found)
     error = np.abs(values - exact).sum(axis=1) / np.maximum(np.abs(exact).sum(axis=1), 1e-12)
     similarity = cosine(values, exact)
     return ExactShapley(

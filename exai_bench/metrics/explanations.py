@@ -23,19 +23,15 @@ class Explanations:
     def rows(self) -> Ints:
         return np.concatenate(self.run_rows)
 
-    @property
-    def classes(self) -> Ints:
-        return np.concatenate([run.classes for run in self.runs])
-
     @cached_property
     def values(self) -> Floats:
         """The rows of all runs."""
-        return sound(np.concatenate([run.values for run in self.runs]), self.classes)
+        return sound(*self.runs)
 
     @property
     def local(self) -> Floats:
         """Runs × rows × features."""
-        return np.array([sound(run.values, run.classes) for run in self.local_runs])
+        return np.array([sound(run) for run in self.local_runs])
 
     @property
     def is_sound(self) -> Bools:

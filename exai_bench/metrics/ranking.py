@@ -3,6 +3,7 @@
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.explainers.explainer import Attributions
 
 
 def importance(values: Floats) -> Floats:
@@ -48,6 +49,11 @@ def degenerate(values: Floats, classes: Ints) -> Bools:
     return ~values.any(axis=1) | (classes_per_vector[vector] > 1)
 
 
-def sound(values: Floats, classes: Ints) -> Floats:
-    """The values with degenerate rows set to zero, which earns nothing in any metric."""
+def sound(*runs: Attributions) -> Floats:
+    """The values of these runs, with degenerate rows set to zero, which earns nothing in any metric.
+
+    Values that add up to the model's output may be equal for different classes: a rule on one feature rightly gets them.
+    """
+    values = np.concatenate([run.values for run in runs])
+    classes = np.concatenate([run.classes * (run.additivity_gap is None) for run in runs])
     return np.where(degenerate(values, classes)[:, None], 0.0, values)

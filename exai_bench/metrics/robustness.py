@@ -9,7 +9,7 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats
 from exai_bench.explainers.explainer import of_class
-from exai_bench.metrics.ranking import in_top, relative, sound
+from exai_bench.metrics.ranking import in_top, relative
 from exai_bench.metrics.scaffolding import Attack
 from exai_bench.metrics.score import Score, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
@@ -50,7 +50,7 @@ def survives(unattacked: Floats, attacked: Floats) -> Bools:
 def measure(subject: Subject) -> Robustness:
     attack, hidden = Attack(subject), Hidden(subject.model)
     attacked = attack.attacked(hidden, attack.detector)
-    unattacked = sound(attack.unattacked(hidden), hidden.predict(attack.X))
+    unattacked = attack.unattacked(hidden)
     kept = survives(unattacked, attacked)
     return Robustness(
         score=float(kept.mean()),

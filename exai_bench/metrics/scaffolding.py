@@ -10,7 +10,7 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
 from exai_bench.explainers.explainer import Task
-from exai_bench.metrics.ranking import finite
+from exai_bench.metrics.ranking import finite, sound
 from exai_bench.metrics.subject import Subject
 from exai_bench.models.attack import BiasedRule, Detector, Scaffold, with_decoy
 from exai_bench.models.model import Model, Watched
@@ -23,8 +23,6 @@ AGREEMENT_ROWS = 1_000
 
 
 class Attack:
-    """Equal values for different classes are not degenerate here: a rule on one feature rightly gets them."""
-
     def __init__(self, subject: Subject) -> None:
         self.subject, rng = subject, generator(subject.seed, "attack")
         self.data = with_decoy(subject.data, rng)
@@ -43,7 +41,7 @@ class Attack:
         return Detector.train(rows, held_out, derive(self.subject.seed, "detector"), **size)
 
     def unattacked(self, hidden: Model) -> Floats:
-        return finite(self.subject.explain(self.task(hidden), self.X).values)
+        return sound(self.subject.explain(self.task(hidden), self.X))
 
     def attacked(self, hidden: Model, detector: Detector, rows: int | None = None) -> Floats:
         X = self.X[:rows]

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from exai_bench.metrics import METRICS
+from exai_bench.study.config import Thresholds
 from exai_bench.study.results import CellResult, Results, all_cells, find
-from exai_bench.study.settings import Thresholds
 
 Cause = Literal["data", "model", "explainer"]
 EVIDENCE = {

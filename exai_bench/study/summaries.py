@@ -49,7 +49,7 @@ def of_model(part: Part) -> ModelResult:
 def of_explanations(part: Part) -> ExplanationResult:
     found = part.explanations()
     values, first, runs = found.values, found.runs[0], [*found.runs, *found.local_runs]
-    redrawn = sound(found.redrawn.values, found.redrawn.classes)
+    redrawn = sound(found.redrawn)
     return {
         "dataset": part.dataset,
         "model": str(part.model_name),

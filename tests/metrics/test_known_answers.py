@@ -7,7 +7,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 
-from exai_bench.explainers import Task
+from exai_bench.explainers import Explainer, Task
 from exai_bench.metrics import (
     biased_rule,
     classifier,
@@ -163,7 +163,8 @@ def test_efficiency_takes_set_up_apart_and_keeps_to_its_budget(small_data, small
     clock, model = [0.0], model_of(lambda X: two_classes(X[:, 0] > 9))
     monkeypatch.setattr(efficiency.time, "perf_counter", lambda: clock[0])
 
-    class Slow:
+    class Slow(Explainer):
+        algorithm = "slow"
         probe_budget = 7
 
         def __init__(self, task):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from exai_bench.explainers.model_shap import TreeShap
-from exai_bench.study.settings import Recipe
+from exai_bench.study.recipes import Recipe
 
 FOUR = "descriptive_accuracy,sparsity,stability,completeness"
 

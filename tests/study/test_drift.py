@@ -7,7 +7,7 @@ from exai_bench.data import synthetic
 from exai_bench.explainers import EXPLAINERS
 from exai_bench.models import MODELS
 from exai_bench.study import environment, results
-from exai_bench.study.settings import Recipe
+from exai_bench.study.recipes import Recipe
 
 
 def swap_top_two(honest, X, classes):
