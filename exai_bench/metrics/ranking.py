@@ -52,7 +52,7 @@ def degenerate(values: Floats, classes: Ints) -> Bools:
 def sound(*runs: Attributions) -> Floats:
     """The values of these runs, with degenerate rows set to zero, which earns nothing in any metric.
 
-    Values that add up to the model's output may be equal for different classes: a rule on one feature rightly gets them.
+    Values that add up to the model's output may be equal for different classes, as for a rule on one feature.
     """
     values = np.concatenate([run.values for run in runs])
     classes = np.concatenate([run.classes * (run.additivity_gap is None) for run in runs])
