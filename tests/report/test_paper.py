@@ -25,7 +25,7 @@ def test_a_run_like_the_papers_supports_all_nine(results, rescore, pick):
     for metric, score in {"descriptive_accuracy": 0.45, "sparsity": 0.8, "completeness": 0.9}.items():
         rescore(results, metric, score, explainer="shap")
     for cell in pick(results, "descriptive_accuracy"):
-        cell["detail"]["retrained"]["accuracy"][0] = 0.9 if cell["dataset"] == "nsl-kdd" else 0.52
+        cell["detail"]["retrained"]["accuracy"] = [0.9, 0.5, 0.3] if cell["dataset"] == "nsl-kdd" else [0.52, 0.5, 0.5]
     for cell in pick(results, "stability"):
         cell["detail"]["local"] = 0.8
     for cell in pick(results, "biased_rule", explainer="lime"):
@@ -80,3 +80,21 @@ def test_a_cell_too_slow_for_many_rows_counts_against_its_explainer(results, res
     for cell in pick(results, "efficiency", explainer="shap"):
         cell["detail"]["timings"].pop()
     assert findings.lime_is_quicker_otherwise(View(results)).holds
+
+
+@pytest.mark.parametrize(
+    ("leads", "holds"), [((3, 2, 1), True), ((3, 1, 1), None), ((3, 2, -1), None), ((-3, -2, -1), False)]
+)
+def test_the_forests_must_agree_and_mostly_be_clear(results, rescore, leads, holds):
+    for dataset, lead in zip(published.DATASETS, leads, strict=True):
+        rescore(results, "completeness", 0.5 + lead / 10, explainer="shap", model="rf", dataset=dataset)
+    assert findings.shap_is_more_complete(View(results)).holds is holds
+
+
+@pytest.mark.parametrize(("at_half", "holds"), [(0.5, True), (0.88, None)])
+def test_a_drop_only_at_the_end_of_the_longest_curve_decides_nothing(results, pick, at_half, holds):
+    for cell in pick(results, "descriptive_accuracy"):
+        cell["detail"]["retrained"]["accuracy"] = [0.52, 0.5, 0.5]
+    for cell in pick(results, "descriptive_accuracy", dataset="nsl-kdd"):
+        cell["detail"]["removed"], cell["detail"]["retrained"]["accuracy"] = [0, 5, 9], [0.9, at_half, 0.1]
+    assert findings.drops_only_on_nsl_kdd(View(results)).holds is holds

@@ -110,6 +110,8 @@ def _bars(panel: Bars, axes: Axes, room: int) -> None:
     for style, values in panel.layers:
         axes.barh(places, values, left=start, color=style.colour)
         start = start + values
+    if panel.stacked:
+        axes.set_xlim(*panel.axis.ticks)
     axes.set_yticks(places, panel.labels)
     axes.set_xlabel(textwrap.fill(panel.unit, 36))
     axes.locator_params(axis="x", nbins=4)

@@ -24,7 +24,8 @@ CONCLUSIONS = (
             "Accuracy drops clearly only on NSL-KDD.": findings.drops_only_on_nsl_kdd,
         },
         "The paper's accuracy is pooled over one-versus-rest problems, so that chance scores 0.755 on CICIDS-2017. "
-        "It oversamples before splitting, keeps SIMARGL's identifiers, and removes other numbers of features.",
+        "It oversamples before splitting, keeps SIMARGL's identifiers, and removes other numbers of features. Here "
+        "classes are not balanced, so naming the largest one can score high.",
         lambda: published.better_areas("descriptive_accuracy"),
     ),
     Conclusion(
@@ -39,8 +40,8 @@ CONCLUSIONS = (
             "The two are about equally stable.": findings.equally_stable,
             "Local stability exceeds global.": findings.local_exceeds_global,
         },
-        "Some of the paper's LIME scripts fix their seed and the SHAP ones don't. Here every run has its own seed "
-        "and background.",
+        "Some of the paper's LIME scripts fix their seed and the SHAP ones don't. On CICIDS-2017 and SIMARGL "
+        "each run also trains its model anew. Here the model stays, and every run has its own seed and background.",
         published.more_stable,
     ),
     Conclusion(

@@ -13,7 +13,7 @@ from exai_bench.report.view import View, score, split
 from exai_bench.report.wording import counted, proper
 from exai_bench.study.results import CellResult
 
-CLEAR_DROP = 0.1  # of accuracy, on average along the curve
+CLEAR_DROP = 0.1  # of accuracy
 HALF = 0.5
 MUCH_SLOWER = 10  # times
 QUICK_FOR_SHAP = ("rf", "lgbm", "dnn")
@@ -31,25 +31,39 @@ def shap_is_better(metric: str) -> Callable[[View], Finding]:
 
 
 def shap_is_more_complete(view: View) -> Finding:
-    """The paper tests the forest alone, so the other models are told of and decide nothing."""
+    """The paper tests the forest alone. Three pairs can't reach significance, so they must agree, and most be clear."""
     forest, everywhere = _on_models(view, "completeness", ["rf"]), duels(view, RIVALS, *DATASETS)["completeness"]
-    if not everywhere.bouts:
+    if not forest.bouts:
         return Finding()
-    found = _won(forest, "shap")
-    return Finding(found.holds, f"On rf: {found.evidence} On all models: {_told(everywhere)}")
+    clear = sum(bout.clear for bout in forest.bouts) > len(forest.bouts) * HALF
+    holds = _unanimous([bout.lead > 0 if bout.lead else None for bout in forest.bouts]) if clear else None
+    return Finding(holds, f"On rf: {_told(forest)} On all models: {_told(everywhere)}")
 
 
 def drops_only_on_nsl_kdd(view: View) -> Finding:
-    cells = [cell for cell in _cells(view, "descriptive_accuracy") if cell["detail"]["retrained"]]
-    drops = {
-        dataset: median(cell["detail"]["retrained"]["accuracy"][0] - score(cell) for cell in own)
-        for dataset, own in split(cells, "dataset").items()
-    }
-    if not drops:
+    """The curves end at unlike shares of the features, so a verdict by their areas must also hold at equal shares."""
+    cells = split([cell for cell in _cells(view, "descriptive_accuracy") if cell["detail"]["retrained"]], "dataset")
+    if not cells:
         return Finding()
-    agrees = [(drops[name] > CLEAR_DROP) == (name == "nsl-kdd") if name in drops else None for name in DATASETS]
-    listed = ", ".join(f"{name} {shown(drop)}" for name, drop in drops.items())
-    return Finding(all_of(agrees), f"Accuracy less the area, median: {listed}. Above {CLEAR_DROP} counts as clear.")
+    agrees: list[list[bool | None]] = [[None, None] for name in DATASETS if name not in cells]
+    told = []
+    for dataset, own in cells.items():
+        removed, features = own[0]["detail"]["removed"], len(view.features(dataset))
+        half = min(removed, key=lambda k: abs(k - features * HALF))
+        curves = [cell["detail"]["retrained"]["accuracy"] for cell in own]
+        overall = [curve[0] - score(cell) for curve, cell in zip(curves, own, strict=True)]
+        halfway = [curve[0] - curve[removed.index(half)] for curve in curves]
+        clear = [_above(drops, CLEAR_DROP) for drops in (overall, halfway)]
+        agrees.append([None if each is None else each == (dataset == "nsl-kdd") for each in clear])
+        told.append(
+            f"{dataset} {shown(median(overall))} up to {removed[-1]} of {features} features, "
+            f"and {shown(median(halfway))} at {half}"
+        )
+    return Finding(
+        _unanimous([all_of(by_measure) for by_measure in zip(*agrees, strict=True)]),
+        f"Median loss of accuracy along the curve, and with about half of the features removed: {'; '.join(told)}. "
+        f"Above {CLEAR_DROP} counts as clear, and the two must agree.",
+    )
 
 
 def equally_stable(view: View) -> Finding:
@@ -59,7 +73,12 @@ def equally_stable(view: View) -> Finding:
         return Finding()
     leads = [bout.lead for bout in duel.bouts]
     within = all_of([_above(leads, -margin), _above([-lead for lead in leads], -margin)])
-    return Finding(within, f"{_told(duel)} Equal means a gap shown to be within {margin:g}.")
+    locally = sum(a["detail"]["local"] > b["detail"]["local"] for a, b in pairs(view, "stability", RIVALS, *DATASETS))
+    return Finding(
+        within,
+        f"{_told(duel)} Equal means a gap in global stability shown to be within {margin:g}. "
+        f"In local stability, SHAP is ahead in {locally}.",
+    )
 
 
 def local_exceeds_global(view: View) -> Finding:
@@ -121,20 +140,20 @@ def lime_is_quicker_otherwise(view: View) -> Finding:
 
 
 def top_features_overlap_little(view: View) -> Finding:
-    shares, chance = [], []
+    shares, told = [], []
     for cell in view.measured("common_features", *DATASETS):
-        places = {name: place for place, name in enumerate(cell["members"])}
-        for model in view.models:
-            shap, lime = (places.get(f"{model} {name}") for name in RIVALS)
-            if shap is not None and lime is not None:
-                shares.append(cell["detail"]["shared"][shap][lime] / cell["detail"]["k"])
-                chance.append(cell["control"] or 0)
+        places, detail = {name: place for place, name in enumerate(cell["members"])}, cell["detail"]
+        both = ([places.get(f"{model} {name}") for name in RIVALS] for model in view.models)
+        if counts := [detail["shared"][shap][lime] for shap, lime in both if None not in (shap, lime)]:
+            shares += [count / detail["k"] for count in counts]
+            told.append(f"{cell['dataset']} {min(counts)} to {max(counts)} of {detail['k']}")
     if not shares:
         return Finding()
     return Finding(
         _above([-share for share in shares], -HALF),
-        f"On the same model they share a median {shown(median(shares))} of the top k; chance gives "
-        f"{shown(median(chance))} ({counted(len(shares), 'pair')}). Under half counts as little.",
+        f"Top features in common on the same model: {'; '.join(told)}. The median share over "
+        f"{counted(len(shares), 'pair')} is {shown(median(shares))} (p {shown(against(shares, HALF))} against half). "
+        "Under half counts as little.",
     )
 
 
@@ -152,7 +171,7 @@ def shap_runs_out_of_memory_on_the_cnn(view: View) -> Finding:
         return Finding()
     peak, limit = max(cell["detail"]["peak_bytes"] for cell in cells), view.thresholds["efficiency"]["gigabytes"]
     background = counted(view.results["settings"]["background_rows"], "background row")
-    evidence = f"With {background} it finished, and took {math.ceil(peak / 1e6):,} MB of the {limit:g} GB allowed."
+    evidence = f"With {background} it finished, at a measured {math.ceil(peak / 1e6):,} MB of {limit:g} GB allowed."
     return Finding(peak / 1e9 > limit, evidence)
 
 

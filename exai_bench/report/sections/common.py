@@ -57,13 +57,13 @@ def curves_per_explainer(
     points: Callable[[Any], Points],
     chance: Callable[[Any], Points] | None = None,
 ) -> list[Lines]:
-    """A panel per explainer with a line per model, as in the paper; the control is the mean over those models."""
+    """A panel per explainer with a line per model, as in the paper; the control, on top, is their mean."""
     panels = []
     for explainer, own in split(cells, "explainer").items():
         series = [Series(view.models[str(cell["model"])], *points(cell["detail"])) for cell in own]
         if chance:
             xs, ys = zip(*(chance(cell["detail"]) for cell in own), strict=True)
-            series.insert(0, Series(CONTROL, xs[0], [sum(each) / len(each) for each in zip(*ys, strict=True)]))
+            series.append(Series(CONTROL, xs[0], [sum(each) / len(each) for each in zip(*ys, strict=True)]))
         panels.append(Lines(explainer, x, y, series))
     return panels
 

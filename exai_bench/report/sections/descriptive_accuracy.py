@@ -47,5 +47,5 @@ def _curves(view: View, dataset: str, cells: Sequence[CellResult], basis: str) -
         lambda detail: (detail["removed"], detail[basis]["accuracy"]),
         lambda detail: (detail["removed"], detail[basis]["control_accuracy"]),
     )
-    note = "The control is the mean over the models."
+    note = "The control is the mean over the models. Curves meet where only constant columns are left."
     return Figure(f"{dataset}-accuracy-{basis}", f"Accuracy on {dataset}, {basis}", panels, note)

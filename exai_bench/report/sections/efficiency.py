@@ -35,7 +35,10 @@ def _blocks(view: View, dataset: str) -> list[Block]:
         "Peak MB": lambda cell: round(cell["detail"]["peak_bytes"] / 1e6),
         "Rows sent per row": lambda cell: round(cell["detail"]["timings"][-1]["rows_sent"]),
     }
-    note = "Seconds per row leave out the set-up, at the largest count timed. A count over the budget is not timed."
+    note = (
+        "Seconds per row leave out the set-up, at the largest count timed. A count over the budget is not timed. "
+        "The peak may miss a few megabytes of native code's, such as torch's."
+    )
     return [
         Figure(f"{dataset}-time", f"Time against rows on {dataset}, set-up included", panels),
         cell_table(view, cells, f"{dataset}-efficiency", f"Efficiency on {dataset}", columns, note),

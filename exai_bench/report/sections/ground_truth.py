@@ -5,6 +5,9 @@ from exai_bench.report.sections.common import Column, cell_table, control, per_d
 from exai_bench.report.view import View
 from exai_bench.report.wording import meaning, span, title
 
+INTRO = (
+    "Here the right answer is known, so an explainer can be wrong. Only the data set synthetic has planted features."
+)
 CHECKS: dict[str, tuple[str, dict[str, Column]]] = {
     "planted": (
         "The noise ratio is the mean importance of a noise feature over that of a planted one.",
@@ -32,7 +35,7 @@ CHECKS: dict[str, tuple[str, dict[str, Column]]] = {
 
 
 def section(view: View) -> Group:
-    return per_dataset(view, "Ground truth", "Here the right answer is known, so an explainer can be wrong.", _blocks)
+    return per_dataset(view, "Ground truth", INTRO, _blocks)
 
 
 def _blocks(view: View, dataset: str) -> list[Block]:

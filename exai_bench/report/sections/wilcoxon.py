@@ -61,7 +61,8 @@ def _between_models(view: View, cell: CellResult) -> Table:
         marks = [Mark(name, colour=view.models[name].colour if name in view.models else "") for name in names]
         outcome = Mark(better, tone="better" if pair["p_holm"] < ALPHA else "undecided")
         rows.append([*marks, *(medians[name] for name in names), pair["p"], pair["p_holm"], outcome])
-    note = f"Always naming the largest class scores {shown(detail['majority_share'])}."
+    note = "The folds are of training rows, so accuracy may differ from that on the test rows. "
+    note += f"Always naming the largest class scores {shown(detail['majority_share'])}."
     if not detail["decidable"]:
         note += f" So few folds can't give a corrected p below {ALPHA}; the standard profile has more."
     columns = ["First", "Second", "First's median", "Second's median", "p", "Holm's p", "More accurate"]
