@@ -167,8 +167,11 @@ class Controller:
             fail_unrun(self.config, nodeid, cell["reason"], exai={"cell": cell})
 
     def _write(self) -> None:
-        self.run.save()
-        save_benchmarks(self.config, self.out / "benchmark.json")
+        try:
+            if processor := save_benchmarks(self.config, self.out / "benchmark.json"):
+                self.run.results["machine"]["processor"] = processor
+        finally:
+            self.run.save()
         self.closing.append(reporting.closing_table(self.run.results))
         if self.pending:
             self.closing.append(f"{len(self.pending)} of {len(self.keys)} cells are left. The same command resumes.")

@@ -36,7 +36,8 @@ def enable_benchmarks(config: pytest.Config) -> None:
     benchmarks.xdist_benchmark_found = False
 
 
-def save_benchmarks(config: pytest.Config, path: Path) -> None:
+def save_benchmarks(config: pytest.Config, path: Path) -> str | None:
+    """Gives the processor that took the timings, if there are any."""
     benchmarks = config._benchmarksession  # type: ignore[attr-defined]
     content = config.hook.pytest_benchmark_generate_json(
         config=config,
@@ -46,3 +47,4 @@ def save_benchmarks(config: pytest.Config, path: Path) -> None:
         commit_info={},
     )
     write_whole(path, safe_dumps(content, indent=1).encode())
+    return content["machine_info"].get("cpu", {}).get("brand_raw")

@@ -7,8 +7,8 @@ from typing import Any
 from exai_bench.metrics import METRICS
 from exai_bench.report.palette import EXPLAINER_COLOURS, MODEL_COLOURS, styles
 from exai_bench.report.sharing import without_folders
+from exai_bench.study.config import default_thresholds
 from exai_bench.study.results import CellResult, ExplanationResult, Results, all_cells
-from exai_bench.study.settings import default_thresholds
 
 
 class View:

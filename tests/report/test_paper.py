@@ -83,9 +83,9 @@ def test_a_cell_too_slow_for_many_rows_counts_against_its_explainer(results, res
 
 
 @pytest.mark.parametrize(
-    ("leads", "holds"), [((3, 2, 1), True), ((3, 1, 1), None), ((3, 2, -1), None), ((-3, -2, -1), False)]
+    ("leads", "holds"), [((3, 2, 2), True), ((3, 2, 1), None), ((3, 2, -2), None), ((-3, -2, -2), False)]
 )
-def test_the_forests_must_agree_and_mostly_be_clear(results, rescore, leads, holds):
+def test_the_forests_must_agree_and_be_clear(results, rescore, leads, holds):
     for dataset, lead in zip(published.DATASETS, leads, strict=True):
         rescore(results, "completeness", 0.5 + lead / 10, explainer="shap", model="rf", dataset=dataset)
     assert findings.shap_is_more_complete(View(results)).holds is holds

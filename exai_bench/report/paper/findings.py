@@ -31,13 +31,11 @@ def shap_is_better(metric: str) -> Callable[[View], Finding]:
 
 
 def shap_is_more_complete(view: View) -> Finding:
-    """The paper tests the forest alone. Three pairs can't reach significance, so they must agree, and most be clear."""
+    """The paper tests the forest alone."""
     forest, everywhere = _on_models(view, "completeness", ["rf"]), duels(view, RIVALS, *DATASETS)["completeness"]
     if not forest.bouts:
         return Finding()
-    clear = sum(bout.clear for bout in forest.bouts) > len(forest.bouts) * HALF
-    holds = _unanimous([bout.lead > 0 if bout.lead else None for bout in forest.bouts]) if clear else None
-    return Finding(holds, f"On rf: {_told(forest)} On all models: {_told(everywhere)}")
+    return Finding(_won(forest, "shap").holds, f"On rf: {_told(forest)} On all models: {_told(everywhere)}")
 
 
 def drops_only_on_nsl_kdd(view: View) -> Finding:
