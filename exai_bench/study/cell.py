@@ -24,10 +24,6 @@ class Outcome(TypedDict):
     explanation: NotRequired[ExplanationResult]
 
 
-class BrokenInvariant(InputError):
-    """An explainer broke a promise of its own algorithm."""
-
-
 class Cell(Part):
     def __init__(self, study: Study, key: Key, timer: Timer = stopwatch) -> None:
         super().__init__(study, key.dataset, key.model, key.explainer)
@@ -54,7 +50,7 @@ class Cell(Part):
             record, self.trace = measured() if kind.timed or depends_on_selection else part.once(name, measured)
         limit = self.settings.thresholds["explanations"]["additivity"]
         if not self.trace.additivity_gap <= limit:
-            raise BrokenInvariant(
+            raise InputError(
                 f"The attributions miss additivity: a row's sum is {self.trace.additivity_gap:.3g} away from the "
                 f"model's own output, and the limit is {limit:g}."
             )

@@ -26,11 +26,9 @@ SAVE_EVERY = 5  # seconds
 
 
 class Run:
-    def __init__(
-        self, study: Study, options: Options, *, command: str, workers: int = 0, out: Path | None = None
-    ) -> None:
-        """With `out`, the results so far are kept there as the run goes."""
-        self.study, self.options, self.out, self.saved = study, options, out, 0.0
+    def __init__(self, study: Study, options: Options, *, command: str, workers: int = 0) -> None:
+        self.study, self.options, self.saved = study, options, 0.0
+        self.out: Path | None = None  # once set, the results so far are kept there as the run goes
         settings = study.settings
         self.results: Results = {
             "format": results.FORMAT,
