@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from exai_bench.accelerated import accelerated, attribute
 from exai_bench.data import Dataset
-from exai_bench.explainers import KernelShap, attribute
-from exai_bench.explainers.fast import quickened
+from exai_bench.explainers import KernelShap
 from exai_bench.metrics.ranking import importance, top_count
 from exai_bench.metrics.stability import features_used, intersection
 from exai_bench.seeds import derive, generator
@@ -36,5 +36,5 @@ def stability(data: Dataset, model: str, seed: int, designs: int) -> float:
     for run in (derive(seed, run) for run in range(PROFILE.runs)):
         work = replace(task(data, model, run), profile=replace(PROFILE, designs=designs))
         runs.append(importance(attribute(KernelShap, work, rows(data, run)).values))
-    used = features_used(quickened(work.model).predict_proba, data.X_train, generator(seed, "used"))
+    used = features_used(accelerated(work.model).predict_proba, data.X_train, generator(seed, "used"))
     return intersection(np.array(runs), max(1, min(top_count(len(data.features)), used)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.explainers import KernelShap, Task
-from exai_bench.explainers.kernel_shap import count_coalitions
+from exai_bench.explainers.shap import count_coalitions
 from speed.explainers import LIBRARY_SECONDS, accelerated
 from speed.figure import Figure
 from speed.inputs import KERNEL_MODELS, Inputs, rows, task

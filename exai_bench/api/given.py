@@ -13,7 +13,7 @@ from exai_bench.data import Dataset
 from exai_bench.errors import InputError
 from exai_bench.explainers import EXPLAINERS, Builder
 from exai_bench.models import Model
-from exai_bench.models.own import Fitted, Wrapper
+from exai_bench.models.custom import Fitted, Wrapper
 from exai_bench.study import recipes
 from exai_bench.study.config import check_name
 from exai_bench.study.recipes import Recipe

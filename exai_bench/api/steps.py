@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from exai_bench.accelerated import attribute
 from exai_bench.api import given
 from exai_bench.arrays import Floats
 from exai_bench.data import Dataset
 from exai_bench.errors import InputError
-from exai_bench.explainers import EXPLAINERS, Attributions, Task, attribute
+from exai_bench.explainers import EXPLAINERS, Attributions, Task
 from exai_bench.models import MODELS, Model
 from exai_bench.profile import Profile
 from exai_bench.seeds import derive

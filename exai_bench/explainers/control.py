@@ -3,7 +3,7 @@
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.explainers.explainer import Explainer, Task
+from exai_bench.explainers.base import Explainer, Task
 from exai_bench.seeds import generator
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import NotApplicable
-from exai_bench.explainers.explainer import of_class
+from exai_bench.explainers.base import of_class
 from exai_bench.metrics.ranking import finite, ranked
 from exai_bench.metrics.score import Interval, Score, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
-from exai_bench.models.encoding import common_codes, signed_exp, signed_log
+from exai_bench.models.trained import common_codes, signed_exp, signed_log
 from exai_bench.seeds import generator
 
 MOST_FEATURES = 5
@@ -114,7 +114,7 @@ def measure(subject: Subject) -> Completeness:
     data, found = subject.data, subject.explanations()
     X, y, moves = data.X_test[found.rows], data.y_test[found.rows], Moves(data)
     tried = min(MOST_FEATURES, len(data.features) // 2)
-    rng, predict_proba = generator(subject.seed, "completeness"), subject.quickened(subject.model).predict_proba
+    rng, predict_proba = generator(subject.seed, "completeness"), subject.accelerated(subject.model).predict_proba
 
     random_order, order = ranked(np.zeros(X.shape), rng)[:, :tried], ranked(found.values, rng)[:, :tried]
     control = subject.per_model("moved at random", lambda: search(predict_proba, moves, X, random_order)[0])

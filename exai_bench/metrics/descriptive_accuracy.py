@@ -86,7 +86,7 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
     if len(removed) < 2:
         raise NotApplicable("it takes three features to remove the top two")
 
-    rng, predict = generator(subject.seed, "descriptive accuracy"), subject.quickened(subject.model).predict
+    rng, predict = generator(subject.seed, "descriptive accuracy"), subject.accelerated(subject.model).predict
 
     varies = np.ptp(data.X_train, axis=0) > 0
 

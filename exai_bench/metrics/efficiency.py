@@ -19,7 +19,7 @@ from exai_bench.data.sampling import balanced
 from exai_bench.metrics.ranking import importance, sound
 from exai_bench.metrics.score import Score
 from exai_bench.metrics.subject import Subject
-from exai_bench.models.model import Watched
+from exai_bench.models.base import Watched
 from exai_bench.seeds import generator
 
 ROUNDS = 3  # per row count, if the budget has room

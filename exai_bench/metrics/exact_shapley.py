@@ -13,11 +13,11 @@ import numpy as np
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
-from exai_bench.explainers.explainer import of_class
+from exai_bench.explainers.base import of_class
 from exai_bench.metrics.ranking import ranked, sound
 from exai_bench.metrics.score import Interval, Score, cosine, mean_interval, standard_error
 from exai_bench.metrics.subject import Subject
-from exai_bench.models.encoding import signed_log
+from exai_bench.models.trained import signed_log
 from exai_bench.progress import progress
 from exai_bench.seeds import generator
 
@@ -65,8 +65,8 @@ def measure(subject: Subject) -> ExactShapley:
     task = replace(subject.task(), model=model, data=data)
     found = subject.explain(task, X)
 
-    margins = found.units == "margin" and model.inside
-    outputs = margins.class_outputs if margins else subject.quickened(model).predict_proba
+    margins = found.units == "margin" and model.internals
+    outputs = margins.class_outputs if margins else subject.accelerated(model).predict_proba
     exact = subject.per_model(
         ("exact Shapley", bool(margins)),
         lambda: of_class(

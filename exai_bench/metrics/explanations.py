@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.explainers.explainer import Attributions
+from exai_bench.explainers.base import Attributions
 from exai_bench.metrics.ranking import importance, sound
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.explainers.explainer import Attributions
+from exai_bench.explainers.base import Attributions
 
 
 def importance(values: Floats) -> Floats:

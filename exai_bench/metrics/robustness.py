@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats
-from exai_bench.explainers.explainer import of_class
+from exai_bench.explainers.base import of_class
 from exai_bench.metrics.ranking import in_top, relative
 from exai_bench.metrics.scaffolding import Attack
 from exai_bench.metrics.score import Score, mean_interval, standard_error

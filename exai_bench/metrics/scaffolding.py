@@ -9,11 +9,11 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
-from exai_bench.explainers.explainer import Task
+from exai_bench.explainers.base import Task
 from exai_bench.metrics.ranking import finite, sound
 from exai_bench.metrics.subject import Subject
 from exai_bench.models.attack import BiasedRule, Detector, Scaffold, with_decoy
-from exai_bench.models.model import Model, Watched
+from exai_bench.models.base import Model, Watched
 from exai_bench.progress import progress
 from exai_bench.seeds import derive, generator
 

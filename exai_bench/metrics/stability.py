@@ -70,7 +70,7 @@ def measure(subject: Subject) -> Stability:
     found, control, X = subject.explanations(), subject.control(), subject.data.X_train
     used = subject.per_model(
         "features used",
-        lambda: features_used(subject.quickened(subject.model).predict_proba, X, generator(subject.seed, "used")),
+        lambda: features_used(subject.accelerated(subject.model).predict_proba, X, generator(subject.seed, "used")),
     )
     k = max(1, min(top_count(X.shape[1]), used))
     runs = global_runs(found)

@@ -5,9 +5,9 @@ from typing import Protocol, TypeVar
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
-from exai_bench.explainers.explainer import Attributions, Explainer, Task
+from exai_bench.explainers.base import Attributions, Explainer, Task
 from exai_bench.metrics.explanations import Explanations
-from exai_bench.models.model import Model
+from exai_bench.models.base import Model
 from exai_bench.profile import Profile
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Subject(Protocol):
     def train(self, data: Dataset) -> Model:
         """The same kind of model on other data. Raises `NotApplicable` if it came fitted."""
 
-    def quickened(self, model: Model) -> Model:
+    def accelerated(self, model: Model) -> Model:
         """The model, for many predictions."""
 
     def per_model(self, name: Hashable, make: Callable[[], T]) -> T:

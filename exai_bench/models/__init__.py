@@ -3,20 +3,20 @@
 from collections.abc import Callable
 
 from exai_bench.data.dataset import Dataset
-from exai_bench.models import networks, scaled, trees
-from exai_bench.models.model import Model
+from exai_bench.models import builtin, neural
+from exai_bench.models.base import Model
 
 Trainer = Callable[[Dataset, int], Model]  # data and seed
 
 MODELS: dict[str, Trainer] = {
-    "rf": trees.rf,
-    "ada": trees.ada,
-    "dnn": networks.dnn,
-    "knn": scaled.knn,
-    "lgbm": trees.lgbm,
-    "mlp": scaled.mlp,
-    "svm": scaled.svm,
-    "cnn": networks.cnn,
+    "rf": builtin.rf,
+    "ada": builtin.ada,
+    "dnn": neural.dnn,
+    "knn": builtin.knn,
+    "lgbm": builtin.lgbm,
+    "mlp": builtin.mlp,
+    "svm": builtin.svm,
+    "cnn": neural.cnn,
 }
 
 __all__ = ["MODELS", "Model", "Trainer"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats
 from exai_bench.data.dataset import Dataset
-from exai_bench.models.model import Model
+from exai_bench.models.base import Model
 from exai_bench.models.trained import Trained
 
 DECOY = "(decoy)"

@@ -1,12 +1,48 @@
-"""A model that we trained ourselves."""
+"""What the built-in models share: a fitted estimator, and the scaling and one-hot coding in front of it."""
 
 from typing import Any
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.models.encoding import Encoder
-from exai_bench.models.model import Model
+from exai_bench.data.dataset import Dataset
+from exai_bench.models.base import Model
+
+MOST_CATEGORIES = 100  # per feature; rarer ones get no column
+
+
+def signed_log(x: Floats) -> Floats:
+    return np.copysign(np.log1p(np.abs(x)), x)
+
+
+def signed_exp(x: Floats) -> Floats:
+    return np.copysign(np.expm1(np.abs(x)), x)
+
+
+def common_codes(column: Floats) -> Floats:
+    """The most frequent categories of a training column, in the order of their codes."""
+    codes, counts = np.unique(column, return_counts=True)
+    return np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]])
+
+
+class Encoder:
+    """Numbers get a signed log and are standardised; then come the categories, one-hot.
+
+    Each output column depends on one feature alone, the one that `feature_of` names.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        self.codes = {column: common_codes(data.X_train[:, column]) for column in data.categorical}
+        self.numeric = [column for column in range(len(data.features)) if column not in self.codes]
+        logs = signed_log(data.X_train[:, self.numeric])
+        self.mean = logs.mean(axis=0)
+        self.scale = np.where(np.ptp(logs, axis=0) > 0, logs.std(axis=0), np.inf)  # a constant column says nothing
+        self.feature_of: Ints = np.array(self.numeric + [each for each, codes in self.codes.items() for _ in codes])
+
+    def __call__(self, X: Floats) -> Floats:
+        numbers = (signed_log(X[:, self.numeric]) - self.mean) / self.scale
+        return np.hstack([numbers, *(X[:, [column]] == codes for column, codes in self.codes.items())])
+
 
 BATCH = 8_192  # rows at a time, so that memory does not grow with an explainer's budget
 

@@ -21,7 +21,15 @@ PACKAGES = (
     "shap",
     "torch",
 )
-COMPUTING = ("data/**/*.py", "models/**/*.py", "explainers/**/*.py", "metrics/*.py", "study/*.py", "seeds.py")
+COMPUTING = (
+    "data/**/*.py",
+    "models/**/*.py",
+    "explainers/*.py",
+    "accelerated/*.py",
+    "metrics/*.py",
+    "study/*.py",
+    "seeds.py",
+)
 
 
 @cache

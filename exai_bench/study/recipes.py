@@ -10,10 +10,10 @@ from typing import Any
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import InputError
 from exai_bench.explainers import Builder, Explainer, Task
-from exai_bench.explainers.own import OwnExplainer
+from exai_bench.explainers.custom import OwnExplainer
 from exai_bench.models import MODELS, Model, Trainer
-from exai_bench.models.own import Factory, Fitted, Wrapper, files
-from exai_bench.models.own.faults import blamed
+from exai_bench.models.custom import Factory, Fitted, Wrapper, files
+from exai_bench.models.custom.faults import blamed
 from exai_bench.study.config import ModelEntry
 
 READ_BY_SHAP = ("rf", "lgbm", "dnn", "cnn")  # Tree or Deep SHAP explains these

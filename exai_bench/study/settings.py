@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import InputError, unknown
 from exai_bench.explainers import DEFAULT_EXPLAINERS, EXPLAINERS, Builder
-from exai_bench.explainers.kernel_shap import count_coalitions
+from exai_bench.explainers.shap import count_coalitions
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
 from exai_bench.profile import Profile

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from exai_bench import data, explainers
+from exai_bench import accelerated, data
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
-from exai_bench.explainers import EXPLAINERS, Attributions, Builder, Explainer, Task, fast
+from exai_bench.explainers import EXPLAINERS, Attributions, Builder, Explainer, Task
 from exai_bench.metrics.explanations import Explanations
 from exai_bench.models import MODELS, Model
 from exai_bench.progress import step
@@ -77,8 +77,8 @@ class Part:
             raise NotApplicable("the model came fitted, so it can't be trained again")
         return recipe.train(data, self.seed)
 
-    def quickened(self, model: Model) -> Model:
-        return model if self.settings.stock else fast.quickened(model)
+    def accelerated(self, model: Model) -> Model:
+        return model if self.settings.stock else accelerated.accelerated(model)
 
     def task(self, run: int = 0) -> Task:
         return Task(self.model, self.data, self.profile, derive(self.seed, "run", run))
@@ -87,7 +87,7 @@ class Part:
         return self._builder()(task)
 
     def explain(self, task: Task, X: Floats) -> Attributions:
-        return self.trace.note(explainers.attribute(self._builder(), task, X, stock=self.settings.stock))
+        return self.trace.note(accelerated.attribute(self._builder(), task, X, stock=self.settings.stock))
 
     def explanations(self) -> Explanations:
         runs, y = range(self.profile.runs), self.data.y_test

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from exai_bench.accelerated import attribute
 from exai_bench.errors import InputError
-from exai_bench.explainers import EXPLAINERS, Task, attribute
+from exai_bench.explainers import EXPLAINERS, Task
 from exai_bench.models import MODELS
 
 

@@ -56,7 +56,7 @@ def test_paths_and_imports_are_relative_to_the_file_and_options_win(folder, proj
     assert (settings.seed, settings.project, settings.options.out) == (0, folder, str(folder / "runs"))
     assert (list(settings.datasets), list(settings.models)) == (["office"], ["rf", "mine"])
     assert settings.thresholds["stability"] == resolve(Options()).thresholds["stability"] | {"global": 0.7}
-    assert Part(Study(settings), "office", "mine").model.inside
+    assert Part(Study(settings), "office", "mine").model.internals
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import exai_bench as xb
-from exai_bench.models.own import Wrapper, files
+from exai_bench.models.custom import Wrapper, files
 
 NUMBERS = ["ttl", "bytes", "duration"]  # not in the table's order
 

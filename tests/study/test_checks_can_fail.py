@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from exai_bench.explainers.model_shap import TreeShap
+from exai_bench.explainers.shap import TreeShap
 from exai_bench.study.recipes import Recipe
 
 FOUR = "descriptive_accuracy,sparsity,stability,completeness"

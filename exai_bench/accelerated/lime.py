@@ -1,0 +1,97 @@
+"""Tabular LIME on the library's own bins and random stream: every row gets the samples that the library would draw."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtr, ndtri
+
+from exai_bench.accelerated.form import Form
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.explainers.lime import Lime
+from exai_bench.progress import progress
+
+RIDGE = 1.0  # the library's penalty
+MANY_BINS = 128  # from here, bisection beats comparing with every one
+
+
+def explain(explainer: Lime, form: Form, X: Floats, classes: Ints) -> Floats:
+    library, task = explainer.library, explainer.task
+    columns = [Column(library, feature) for feature in range(X.shape[1])]
+    random = np.random.RandomState()
+    samples, alike = np.empty((2, X.shape[1], task.profile.lime_samples))
+    values = np.zeros(X.shape)
+    for row, bins, explained, found in zip(
+        progress(X, "rows"), library.discretizer.discretize(X), classes, values, strict=True
+    ):
+        random.seed(task.row_seed(row))
+        drawn = [column.pick(random, *each) for column, *each in zip(columns, bins, alike, strict=True)]
+        for column, picks, out in zip(columns, drawn, samples, strict=True):
+            column.fill(random, picks[1:], out[1:])
+        samples[:, 0], alike[:, 0] = row, 1  # the first sample is the row itself
+        weights = library.base.kernel_fn(np.sqrt(len(row) - alike.sum(axis=0)))
+        found[:] = _ridge(alike, form.predict_proba(samples.T)[:, explained], weights)
+    return values
+
+
+class Column:
+    """How the library samples one feature: a bin by its frequency, then a value from a normal cut to that bin."""
+
+    def __init__(self, library: Any, feature: int) -> None:
+        self.bins = np.array(library.feature_values[feature], np.float64)
+        self.shares = library.feature_frequencies[feature].cumsum()
+        self.shares /= self.shares[-1]
+        self.fixed, self.drawn = self.bins, np.zeros(len(self.bins), bool)  # a category stands for itself
+        self.mean = self.scale = self.below = self.within = self.bins
+        stats = library.discretizer
+        if feature in stats.means:
+            low, high, self.mean, self.scale = (
+                np.array(each[feature], np.float64)[self.bins.astype(int)]
+                for each in (stats.mins, stats.maxs, stats.means, stats.stds)
+            )
+            low, high = (low - self.mean) / self.scale, (high - self.mean) / self.scale
+            self.fixed, self.drawn = low, low != high  # for a bin of no width, the library gives its standardised edge
+            self.below, self.within = ndtr(low), ndtr(high) - ndtr(low)
+
+    def pick(self, random: np.random.RandomState, own: float, alike: Floats) -> Ints:
+        """Each sample's place in `bins`; marks in `alike` those in the row's `own` bin."""
+        find = _count_up_to if len(self.bins) <= MANY_BINS else partial(np.searchsorted, side="right")
+        picks = np.asarray(find(self.shares, random.random_sample(len(alike))))
+        np.equal(self.bins[picks], own, out=alike)
+        return picks
+
+    def fill(self, random: np.random.RandomState, picks: Ints, out: Floats) -> None:
+        places = _fix(picks, self.fixed, self.drawn, out)
+        if len(places):
+            picks = picks[places]
+            normal = ndtri(self.below[picks] + random.random_sample(len(places)) * self.within[picks])
+            out[places] = normal * self.scale[picks] + self.mean[picks]
+
+
+def _ridge(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
+    """Weighted, with a free intercept. Overwrites `inputs`, which is features × samples."""
+    roots, shares = np.sqrt(weights), weights / weights.sum()
+    inputs -= (inputs @ shares)[:, None]
+    inputs *= roots
+    normal = inputs @ inputs.T + RIDGE * np.eye(len(inputs))
+    return np.linalg.solve(normal, inputs @ ((outputs - outputs @ shares) * roots))
+
+
+@njit(cache=True)
+def _count_up_to(shares: Floats, uniform: Floats) -> Ints:
+    picks = np.zeros(len(uniform), np.int64)
+    for share in shares[:-1]:
+        for sample in range(len(picks)):
+            picks[sample] += share <= uniform[sample]
+    return picks
+
+
+@njit(cache=True)
+def _fix(picks: Ints, fixed: Floats, drawn: Bools, out: Floats) -> Ints:
+    """Write each bin's fixed value; gives the samples whose value must be drawn instead."""
+    places, count = np.empty(len(picks), np.int64), 0
+    for sample in range(len(picks)):
+        out[sample], places[count] = fixed[picks[sample]], sample
+        count += drawn[picks[sample]]
+    return places[:count]

@@ -1,0 +1,95 @@
+"""The built-in scikit-learn and LightGBM models."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from exai_bench.arrays import Floats
+from exai_bench.data.dataset import Dataset
+from exai_bench.data.sampling import balanced
+from exai_bench.models.base import Model, ModelInternals
+from exai_bench.models.neural import BATCH_ROWS, LEARNING_RATE, epochs
+from exai_bench.models.trained import Encoder, Trained, balanced_weights
+from exai_bench.seeds import generator
+
+
+def rf(data: Dataset, seed: int) -> Model:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(100, max_depth=10, class_weight="balanced", random_state=seed)
+    model = Trained("rf", forest.fit(data.X_train, data.y_train))
+    model.internals = ModelInternals("tree", forest, "probability", np.asarray, forest.predict_proba, *_in_order(data))
+    return model
+
+
+def lgbm(data: Dataset, seed: int) -> Model:
+    from lightgbm import LGBMClassifier
+
+    boosted = LGBMClassifier(
+        n_estimators=100,
+        reg_lambda=1,  # the default of 0 loses 5 points of accuracy on NSL-KDD
+        class_weight="balanced",
+        random_state=seed,
+        deterministic=True,
+        force_col_wise=True,
+        n_jobs=1,
+        verbose=-1,
+    )
+    model = Trained("lgbm", boosted.fit(data.X_train, data.y_train))
+    margins: Callable[[Floats], Any] = partial(boosted.booster_.predict, raw_score=True, num_threads=1)
+    model.internals = ModelInternals("tree", boosted, "margin", np.asarray, margins, *_in_order(data))
+    return model
+
+
+def ada(data: Dataset, seed: int) -> Model:
+    from sklearn.ensemble import AdaBoostClassifier
+
+    stumps = AdaBoostClassifier(n_estimators=50, random_state=seed)
+    return Trained("ada", stumps.fit(data.X_train, data.y_train, sample_weight=balanced_weights(data.y_train)))
+
+
+def _in_order(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    return np.arange(len(data.classes)), np.arange(len(data.features))
+
+
+MOST_NEIGHBOUR_ROWS = 20_000
+
+
+def svm(data: Dataset, seed: int) -> Model:
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.svm import LinearSVC
+
+    encoder = Encoder(data)
+    margin = LinearSVC(C=0.01, dual=False, tol=1e-8, random_state=seed)  # stopped early, it differs by processor
+    calibrated = CalibratedClassifierCV(margin, method="sigmoid", cv=2, ensemble=False)
+    calibrated.fit(encoder(data.X_train), data.y_train, sample_weight=balanced_weights(data.y_train))
+    return Trained("svm", calibrated, encoder)
+
+
+def knn(data: Dataset, seed: int) -> Model:
+    from sklearn.neighbors import KNeighborsClassifier
+
+    encoder = Encoder(data)
+    rows = balanced(data.y_train, MOST_NEIGHBOUR_ROWS, generator(seed, "neighbours"))
+    neighbours = KNeighborsClassifier(5, algorithm="brute")
+    return Trained("knn", neighbours.fit(encoder(data.X_train[rows]), data.y_train[rows]), encoder)
+
+
+def mlp(data: Dataset, seed: int) -> Model:
+    """Unweighted: scikit-learn's MLP takes weights only from 1.7, and the model must not depend on the release."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+
+    encoder, rows = Encoder(data), len(data.y_train)
+    network = MLPClassifier(
+        (100,),
+        batch_size=min(BATCH_ROWS, rows),
+        learning_rate_init=LEARNING_RATE,
+        max_iter=epochs(rows),
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the epochs are a budget
+        return Trained("mlp", network.fit(encoder(data.X_train), data.y_train), encoder)
