@@ -11,12 +11,11 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.errors import InputError, NotApplicable
+from exai_bench.errors import InputError, NotApplicable, blamed
 from exai_bench.explainers.base import Explainer, Task
 from exai_bench.explainers.shap import global_seed
 from exai_bench.models.attack import DECOY
 from exai_bench.models.base import Model, ModelInternals, Watched
-from exai_bench.models.custom.faults import blamed
 from exai_bench.progress import progress
 
 Function = Callable[[Any, Dataset, Floats, Ints, np.random.Generator], Any]

@@ -8,12 +8,11 @@ from functools import partial
 from typing import Any
 
 from exai_bench.data.dataset import Dataset
-from exai_bench.errors import InputError
+from exai_bench.errors import InputError, blamed
 from exai_bench.explainers import Builder, Explainer, Task
 from exai_bench.explainers.custom import OwnExplainer
 from exai_bench.models import MODELS, Model, Trainer
-from exai_bench.models.custom import Factory, Fitted, Wrapper, files
-from exai_bench.models.custom.faults import blamed
+from exai_bench.models.custom import Factory, Fitted, Wrapper, load_file
 from exai_bench.study.config import ModelEntry
 
 READ_BY_SHAP = ("rf", "lgbm", "dnn", "cnn")  # Tree or Deep SHAP explains these
@@ -59,7 +58,7 @@ def or_faulty(make: Callable[[], Recipe]) -> Recipe:
 def of_entry(name: str, entry: ModelEntry) -> Recipe:
     def load() -> Recipe:
         with blamed(f"The model {name!r} can't be loaded from {entry.file or entry.factory or entry.function}"):
-            found = files.load(entry.file) if entry.file else pkgutil.resolve_name(str(entry.factory or entry.function))
+            found = load_file(entry.file) if entry.file else pkgutil.resolve_name(str(entry.factory or entry.function))
         if entry.factory:
             return of_factory(name, found)
         return of_fitted(name, Fitted(found, columns=entry.columns, classes=entry.classes))

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import exai_bench as xb
-from exai_bench.models.custom import Wrapper, files
+from exai_bench.models.custom import Factory, Wrapper, load_file
 
 NUMBERS = ["ttl", "bytes", "duration"]  # not in the table's order
 
@@ -67,7 +67,7 @@ def test_boosters_get_categories_also_from_their_own_files(flows, data, make, tm
     (model.booster_ if hasattr(model, "booster_") else model).save_model(file)
     expected = model.predict_proba(data.to_frame(data.X_test)[table.columns].astype({"proto": "category"}))
 
-    for each in (model, files.load(file)):
+    for each in (model, load_file(file)):
         assert wrapped(each, data).predict_proba(data.X_test) == pytest.approx(expected)
         assert wrapped(each, data).predict_proba(data.X_test[:1]) == pytest.approx(expected[:1])
         assert xb.explain("shap", each, data, data.X_test[:3]).additivity_gap < 1e-4
@@ -243,3 +243,27 @@ def test_torch_modules_give_logits_or_probabilities(flows, outputs):
 def test_a_faulty_model_gets_a_message_that_names_the_cause(data, model, cause):
     with pytest.raises(xb.InputError, match=cause):
         wrapped(model, data)
+
+
+def quoting(rows):
+    raise ValueError("Unknown address 10.0.3.1")
+
+
+@pytest.mark.parametrize("model", [quoting, lambda X: ["10.0.3.1"] * len(X), lambda X: np.full(len(X), 10.03)])
+def test_what_a_model_says_is_kept_out_of_shared_files(data, model):
+    with pytest.raises(xb.InputError) as caught:
+        wrapped(model, data)
+
+    assert "10" not in caught.value.shareable.partition("line")[0]
+    if model is quoting:
+        assert "10.0.3.1" in str(caught.value)
+        assert "ValueError (test_models.py, line" in caught.value.shareable
+
+
+def test_a_factory_does_not_remember_what_it_was_first_trained_on(data, pipeline):
+    fewer = data.select([0, 1, 2])
+    expected = Factory("mine", pipeline).on(data)(fewer, 0).predict_proba(fewer.X_test)
+    factory = Factory("mine", pipeline)
+    factory(fewer, 0)
+
+    assert (factory.on(data)(fewer, 0).predict_proba(fewer.X_test) == expected).all()

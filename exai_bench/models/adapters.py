@@ -1,9 +1,10 @@
-"""What a fitted model tells of itself, whatever its library. No library is imported for a model that is not from it."""
+"""Read a fitted model's columns, classes and trees. No library is imported for a model that is not from it."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from exai_bench.errors import InputError
@@ -14,7 +15,9 @@ BOOSTED = ("LGBMClassifier", "XGBClassifier")
 
 
 @dataclass(frozen=True)
-class Native:
+class EstimatorInfo:
+    """What a fitted model declares about itself, in the same terms for every library."""
+
     estimator: Any
     predict: Callable[[Any], Any]
     columns: list[str] | None = None  # if it was fitted on named ones
@@ -24,20 +27,43 @@ class Native:
     trees: tuple[Units, Callable[[Any], Any]] | None = None  # the outputs that Tree SHAP explains, where it can
 
 
-def read(name: str, model: Any) -> Native:
+def load_file(path: Path) -> Any:
+    """Load a saved model. All formats but LightGBM's and XGBoost's own are pickles, which run code as they load."""
+    with path.open("rb") as file:
+        start = file.read(5)
+    if start.startswith(b"tree"):
+        from lightgbm import Booster
+
+        return Booster(model_file=path)
+    if start.startswith(b"{"):
+        import xgboost
+
+        return xgboost.Booster(model_file=path)
+    if start.startswith(b"PK") or path.suffix in (".pt", ".pth"):
+        import torch
+
+        return torch.load(path, map_location="cpu", weights_only=False)
+    import joblib
+
+    return joblib.load(path)
+
+
+def read(name: str, model: Any) -> EstimatorInfo:
+    """Describe a model through the adapter of its library."""
     if getattr(model, "__name__", "") == "predict_proba" and hasattr(model, "__self__"):
         model = model.__self__
     if is_from(model, "lightgbm", "Booster"):
-        return _lightgbm(Native(model, model.predict), model)
+        return _lightgbm(EstimatorInfo(model, model.predict), model)
     if is_from(model, "xgboost", "Booster"):
-        return _xgboost(Native(model, partial(_booster_outputs, model)), model, partial(_booster_outputs, model))
+        return _xgboost(EstimatorInfo(model, partial(_booster_outputs, model)), model, partial(_booster_outputs, model))
     if hasattr(model, "predict_proba"):
-        return _estimator(model)
+        return _sklearn(model)
     if callable(model):
-        return Native(model, model)
+        return EstimatorInfo(model, model)
     if isinstance(model, dict):
         raise InputError(f"The model {name!r} is a dictionary, such as a state_dict. Give the model itself.")
-    hint = " Put it in a CalibratedClassifierCV, or give a function of probabilities." * hasattr(model, "predict")
+    advice = " Put it in a CalibratedClassifierCV, or give a function of probabilities."
+    hint = advice if hasattr(model, "predict") else ""
     raise InputError(f"The model {name!r} is a {type(model).__name__}, which has no predict_proba.{hint}")
 
 
@@ -46,14 +72,14 @@ def is_from(model: Any, library: str, kind: str) -> bool:
 
 
 def is_bare_ensemble(model: Any) -> bool:
-    """By the exact type, as a subclass may answer otherwise than its trees."""
+    """Tell by the exact type whether it is a tree ensemble, as a subclass may answer otherwise than its trees."""
     kind = type(model)
     return kind.__name__ in FORESTS + BOOSTED and kind.__module__.startswith(("sklearn", "lightgbm", "xgboost"))
 
 
-def _estimator(model: Any) -> Native:
+def _sklearn(model: Any) -> EstimatorInfo:
     classes = getattr(model, "classes_", None)
-    native = Native(
+    info = EstimatorInfo(
         model,
         model.predict_proba,
         _named(getattr(model, "feature_names_in_", None)),
@@ -61,19 +87,19 @@ def _estimator(model: Any) -> Native:
         None if classes is None else list(classes),
     )
     if not is_bare_ensemble(model):
-        return native
+        return info
     if type(model).__name__ == "LGBMClassifier":
-        return _lightgbm(native, model.booster_)
+        return _lightgbm(info, model.booster_)
     if type(model).__name__ == "XGBClassifier":
-        return _xgboost(native, model.get_booster(), model.predict)
-    return replace(native, trees=("probability", model.predict_proba))
+        return _xgboost(info, model.get_booster(), model.predict)
+    return replace(info, trees=("probability", model.predict_proba))
 
 
-def _lightgbm(native: Native, booster: Any) -> Native:
+def _lightgbm(info: EstimatorInfo, booster: Any) -> EstimatorInfo:
     settings = booster.params
     categorical = settings.get("categorical_column") or settings.get("categorical_feature") or []
     return replace(
-        native,
+        info,
         columns=_named(booster.feature_name()),
         width=booster.num_feature(),
         categorical=list(categorical) if booster.pandas_categorical else [],
@@ -81,11 +107,11 @@ def _lightgbm(native: Native, booster: Any) -> Native:
     )
 
 
-def _xgboost(native: Native, booster: Any, predict: Callable[..., Any]) -> Native:
+def _xgboost(info: EstimatorInfo, booster: Any, predict: Callable[..., Any]) -> EstimatorInfo:
     categorical = [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     plain_trees = not categorical and not re.search('"name": ?"(gblinear|dart)"', booster.save_config())
     return replace(
-        native,
+        info,
         columns=_named(booster.feature_names),
         width=booster.num_features(),
         categorical=categorical,
@@ -102,6 +128,6 @@ def _booster_outputs(booster: Any, rows: Any, output_margin: bool = False) -> An
 
 
 def _named(columns: Iterable[object] | None) -> list[str] | None:
-    """LightGBM makes up names for the columns of an array."""
+    """Return the column names, unless they are those that LightGBM makes up for an array."""
     names = [] if columns is None else list(map(str, columns))
     return None if names == [f"Column_{position}" for position in range(len(names))] else names

@@ -1,8 +1,8 @@
 """Fitting a user's trained model to a data set: which columns it takes, in what form, and which class is which."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,17 @@ from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.names import loose
 from exai_bench.data.sampling import balanced
-from exai_bench.errors import InputError
+from exai_bench.errors import InputError, blamed
+from exai_bench.models import outputs
+from exai_bench.models.adapted import CustomModel, ask
+from exai_bench.models.adapters import EstimatorInfo, is_from, load_file, read
 from exai_bench.models.base import ModelInternals
-from exai_bench.models.custom import outputs
-from exai_bench.models.custom.faults import Attempts, blamed
-from exai_bench.models.custom.inputs import FRAMES, Form, Inputs, positions_of, readings
-from exai_bench.models.custom.model import Own, ask
-from exai_bench.models.custom.native import Native, is_from, read
-from exai_bench.models.custom.network import OwnNetwork
+from exai_bench.models.factory import Factory
+from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, positions_of, readings
+from exai_bench.models.network import CustomNetwork
 from exai_bench.seeds import generator
+
+__all__ = ["Factory", "Fitted", "Wrapper", "load_file"]
 
 SAMPLE_ROWS = 500
 
@@ -42,9 +44,9 @@ class Wrapper:
 
     def __init__(self, name: str, fitted: Fitted, *, coded: bool = False) -> None:
         with blamed(f"The model {name!r} can't be read"):
-            self.name, self.native, self.coded = name, read(name, fitted.model), coded
-        self.columns = self.names = self.native.columns  # what the table calls them, and what the model does
-        self.classes = self.native.classes
+            self.name, self.info, self.coded = name, read(name, fitted.model), coded
+        self.columns = self.names = self.info.columns  # what the table calls them, and what the model does
+        self.classes = self.info.classes
         # Where the lists only repeat the model's own names, its own order holds.
         if fitted.columns is not None:
             listed = list(map(str, fitted.columns))
@@ -57,28 +59,28 @@ class Wrapper:
             self.classes = list(fitted.classes)
 
     def is_black_box(self) -> bool:
-        return not (self.native.trees or is_from(self.native.predict, "torch", "Module"))
+        return not (self.info.trees or is_from(self.info.predict, "torch", "Module"))
 
-    def __call__(self, data: Dataset, seed: int = 0) -> Own:
-        native, positions = self.native, positions_of(self.name, self.columns, self.native.width, data)
+    def __call__(self, data: Dataset, seed: int = 0) -> CustomModel:
+        info, positions = self.info, positions_of(self.name, self.columns, self.info.width, data)
         rows = balanced(data.y_train, SAMPLE_ROWS, generator("sample"))
         sample = replace(data, X_train=data.X_train[rows], y_train=data.y_train[rows])
-        if is_from(native.predict, "torch", "Module"):
+        if is_from(info.predict, "torch", "Module"):
             return self._network(Inputs(data, "an array", positions), sample)
         forms: list[Form] = ["an array", *FRAMES]
-        if native.columns:
+        if info.columns:
             forms = [*FRAMES, "a DataFrame of codes"] if self.coded else [*FRAMES]
         choices = [
-            Inputs(reading, form, positions, self.names, native.categorical)
+            Inputs(reading, form, positions, self.names, info.categorical)
             for form in forms
             for reading in (readings(data) if form in FRAMES else [data])
         ]
-        return self._best(native, choices, sample)
+        return self._best(info, choices, sample)
 
-    def _network(self, inputs: Inputs, data: Dataset) -> Own:
+    def _network(self, inputs: Inputs, data: Dataset) -> CustomModel:
         with blamed(f"The model {self.name!r} raised, given {len(inputs.positions)} columns"):
-            network = OwnNetwork(self.native.estimator, inputs(data.X_train))
-        model = self._best(Native(network.module, network.predict_proba), [inputs], data)
+            network = CustomNetwork(self.info.estimator, inputs(data.X_train))
+        model = self._best(EstimatorInfo(network.module, network.predict_proba), [inputs], data)
         if (output_of := model.output_of()) is not None:
             model.network = ModelInternals(
                 "deep",
@@ -93,20 +95,20 @@ class Wrapper:
                 model.internals = model.network
         return model
 
-    def _best(self, native: Native, choices: list[Inputs], data: Dataset) -> Own:
-        """A model may take the wrong form without a word, as an encoder that ignores unknown categories does.
+    def _best(self, info: EstimatorInfo, choices: list[Inputs], data: Dataset) -> CustomModel:
+        """Give the model the first form of input in which it classifies the training rows best.
 
-        So of the forms that it takes, it gets the first in which it knows the training rows best.
+        A model may take the wrong form without complaint, as an encoder that ignores unknown categories does.
         """
         X, y, classes = data.X_train, data.y_train, self.classes
-        answers = self._answers(native, choices, X)
+        answers = self._answers(info, choices, X)
         returned = next(iter(answers.values()))
         count, headings = outputs.probabilities(self.name, returned, len(X)).shape[1], getattr(returned, "columns", ())
         if classes is None and sum(outputs.by_name(headings, data) != outputs.LEFT_OUT) > 1:
             classes = list(headings)
         named = outputs.matched(self.name, classes, count, data)
         model = max(
-            (Own(self.name, native, inputs, np.arange(count) if named is None else named) for inputs in answers),
+            (CustomModel(self.name, info, inputs, np.arange(count) if named is None else named) for inputs in answers),
             key=lambda model: model.predict_proba(X)[np.arange(len(y)), y].mean().round(4),
         )
         if named is None:
@@ -116,21 +118,33 @@ class Wrapper:
         model.notes = [*class_notes, *model.encode.notes()]
         return model
 
-    def _answers(self, native: Native, choices: list[Inputs], X: Floats) -> dict[Inputs, Any]:
-        """The forms of input that the model answers with probabilities, and those answers."""
+    def _answers(self, info: EstimatorInfo, choices: list[Inputs], X: Floats) -> dict[Inputs, Any]:
+        """Return the model's answer for each form of input that it answers with probabilities."""
         answers, attempts, refusals = {}, Attempts(), []
         for inputs in choices:
             with attempts.given(inputs.form):
-                returned = ask(native, inputs(X))
+                returned = ask(info, inputs(X))
                 try:
                     outputs.probabilities(self.name, returned, len(X))
                     answers[inputs] = returned
                 except InputError as refusal:
                     refusals.append(refusal)
-        if re.search("feature.names (should match|mismatch)", str(attempts)):  # an array would only hide that
-            raise InputError(f"The model {self.name!r} takes other columns; list them as `columns`. {attempts}")
+        if all(inputs.form not in FRAMES for inputs in answers) and _reached_other_columns(attempts, choices[0]):
+            raise attempts.error(f"The model {self.name!r} takes other columns; list them as `columns`.")
         if answers:
             return answers
-        uncoded = native.columns and "string to float" in str(attempts)
-        hint = " If it was trained on coded text, give it with its coding, as a Pipeline or a function." * bool(uncoded)
-        raise refusals[0] if refusals else InputError(f"The model {self.name!r} raised. {attempts}{hint}")
+        lead = f"The model {self.name!r} raised."
+        if info.columns and choices[0].data.categorical:
+            lead += " If it was trained on coded text, give it with its coding, as a Pipeline or a function."
+        raise refusals[0] if refusals else attempts.error(lead)
+
+
+def _reached_other_columns(attempts: Attempts, inputs: Inputs) -> bool:
+    """Tell whether a DataFrame failed in an estimator that declares other columns. An array would only hide that."""
+    given = list(inputs.names or inputs.data.to_frame(inputs.data.X_test[:1]).columns)
+    for form, error in attempts.errors.values():
+        owners = (frame.f_locals.get("self") for frame, _ in walk_tb(error.__traceback__))
+        declared = (getattr(owner, "feature_names_in_", getattr(owner, "feature_names", None)) for owner in owners)
+        if form in FRAMES and list(next((names for names in declared if names is not None), given)) != given:
+            return True
+    return False

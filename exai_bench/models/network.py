@@ -7,12 +7,12 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.models.base import Units
-from exai_bench.models.custom.outputs import are_probabilities
+from exai_bench.models.outputs import are_probabilities
 
 DEEP_SHAP_LAYERS = ("Sequential", "Linear", "ReLU", "LeakyReLU", "ELU", "Tanh", "Sigmoid", "Dropout", "BatchNorm1d")
 
 
-class OwnNetwork:
+class CustomNetwork:
     """A copy of the module, in evaluation mode, with one output per class. `sample` shows what it returns."""
 
     def __init__(self, module: Any, sample: Floats) -> None:
@@ -31,7 +31,7 @@ class OwnNetwork:
         self.units: Units = "probability" if are_probabilities(columns) and not linear else "margin"
         self.suits_deep_shap = plain and self.units == "margin"
         if columns.shape[1] == 1:
-            column = [torch.nn.Unflatten(0, (-1, 1))] * (found.ndim == 1)
+            column = [torch.nn.Unflatten(0, (-1, 1))] if found.ndim == 1 else []
             self.module = torch.nn.Sequential(self.module, *column, self._two_classes()).eval()
 
     def tensor(self, X: Floats) -> Any:

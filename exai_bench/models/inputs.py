@@ -1,6 +1,7 @@
 """From a data set's coded rows to what a user's model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.frames import MISSING
 from exai_bench.data.names import match
-from exai_bench.errors import InputError, unknown
+from exai_bench.errors import InputError, described, unknown
 
 Form = Literal["an array", "a DataFrame", "a DataFrame with categories", "a DataFrame of codes"]
 FRAMES: tuple[Form, ...] = ("a DataFrame", "a DataFrame with categories")
@@ -63,8 +64,28 @@ class Inputs:
         return origin is not None and str(origin.dtype).lower().startswith(("int", "uint")) and not (test % 1).any()
 
 
+class Attempts:
+    """What went wrong when a model was given its rows in one form after another."""
+
+    def __init__(self) -> None:
+        self.errors: dict[str, tuple[Form, BaseException]] = {}  # the first attempt that failed for each cause
+
+    @contextmanager
+    def given(self, form: Form) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            self.errors.setdefault(described(error), (form, error))
+
+    def error(self, lead: str) -> InputError:
+        def causes(shareable: bool) -> list[str]:
+            return [f"Given {form}: {described(error, shareable=shareable)}." for form, error in self.errors.values()]
+
+        return InputError(" ".join([lead, *causes(False)]), " ".join([lead, *causes(True)]))
+
+
 def readings(data: Dataset) -> list[Dataset]:
-    """The data with its empty cells and the likes of NA as a model may have met them in training.
+    """List the ways of reading the data, with its empty cells and the likes of NA as a model may have met them.
 
     That is, as `pandas.read_csv` gives them, as they are here, and with empty text for a missing value.
     """
@@ -79,7 +100,7 @@ def readings(data: Dataset) -> list[Dataset]:
 
 
 def positions_of(name: str, columns: Sequence[str] | None, width: int | None, data: Dataset) -> list[int]:
-    """Where the data has the model's columns."""
+    """Return the position of each of the model's columns among the data's features."""
     if columns is None:
         if width not in (None, len(data.features)):
             raise InputError(

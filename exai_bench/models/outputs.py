@@ -15,22 +15,20 @@ LEFT_OUT = -1
 
 
 def probabilities(name: str, returned: Any, rows: int) -> Floats:
-    """Rows × the model's own classes. One number per row is the probability of the second of two."""
+    """Check an answer and return it as rows × the model's own classes. A single column is the second of two."""
     lead = f"The model {name!r} returned"
     try:
         found = np.asarray(returned.detach() if hasattr(returned, "detach") else returned, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{lead} a {type(returned).__name__} that is not numbers ({error}).") from None
+    except (TypeError, ValueError):
+        raise InputError(f"{lead} a {type(returned).__name__} that is not numbers.") from None
     if found.ndim not in (1, 2) or len(found) != rows or not found.size:
         raise InputError(f"{lead} the shape {found.shape} for {rows} rows. It must be rows × classes.")
     found = found.reshape(rows, -1)
     if bad := int((~np.isfinite(found)).any(axis=1).sum()):
         raise InputError(f"{lead} NaN or infinity for {bad} of {rows} rows.")
     if not are_probabilities(found):
-        raise InputError(
-            f"{lead} values from {found.min():.3g} to {found.max():.3g} that are not probabilities: "
-            "each must be from 0 to 1, and a row's must add up to 1."
-        )
+        fault = "that are not probabilities: each must be from 0 to 1, and a row's must add up to 1."
+        raise InputError(f"{lead} values from {found.min():.3g} to {found.max():.3g} {fault}", f"{lead} values {fault}")
     return np.hstack([1 - found, found]) if found.shape[1] == 1 else found
 
 
@@ -40,7 +38,7 @@ def are_probabilities(found: Floats) -> bool:
 
 
 def by_name(classes: Iterable[Any], data: Dataset) -> Ints:
-    """The data's class for each of the model's, which may be a class or a label as the table spells it."""
+    """Return the data's class for each of the model's, which may be a class or a label as the table spells it."""
     known = {_key(label): index for label, index in data.labels.items()}
     known |= {_key(label): index for index, label in enumerate(data.classes)}
     return np.array([known.get(_key(label), LEFT_OUT) for label in classes])
@@ -51,7 +49,7 @@ def same_classes(some: Iterable[Any], others: Iterable[Any]) -> bool:
 
 
 def matched(name: str, classes: Sequence[Any] | None, count: int, data: Dataset) -> Ints | None:
-    """The data's class for each of the model's `count` outputs. None if there is only their order to go by."""
+    """Return the data's class for each of the model's `count` outputs, or None if only their order is known."""
     if classes is not None and len(classes) != count:
         raise InputError(f"The model {name!r} gives {count} probabilities a row, and {len(classes)} classes are named.")
     named = by_name(classes or (), data)
@@ -84,7 +82,7 @@ def check_order(name: str, found: Floats, y: Ints, data: Dataset) -> None:
 
 
 def class_notes(classes: Sequence[Any], class_of: Ints, predicted: Ints, data: Dataset) -> list[str]:
-    """`predicted` is the model's own first choice for each test row."""
+    """Describe how the two sets of classes differ. `predicted` is the model's own first choice for each test row."""
     notes = []
     if extra := [str(label) for label, index in zip(classes, class_of, strict=True) if index == LEFT_OUT]:
         notes.append(
@@ -100,7 +98,7 @@ def class_notes(classes: Sequence[Any], class_of: Ints, predicted: Ints, data: D
 
 
 def _key(label: Any) -> str | float:
-    """Equal for labels that reading a table would merge."""
+    """Return a key that is equal for labels that reading a table would merge."""
     text = label_key(str(label))
     try:
         return float({"false": 0, "true": 1}.get(text, text))
