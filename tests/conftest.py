@@ -49,3 +49,11 @@ def small_profile():
 @pytest.fixture(scope="session")
 def small_data(small_profile):
     return generate(small_profile, seed=0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps every test away from the cache of whoever runs them, which some tests would prune."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXAI_CACHE", str(tmp_path_factory.mktemp("default-cache")))
+        yield
