@@ -1,29 +1,34 @@
-"""CSV and TSV files, streamed as batches of text cells."""
+"""CSV and TSV files: their dialect is found from the first lines, and their rows are streamed as text cells."""
 
+import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from typing import TextIO
 
 import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
-from exai_bench.data.dialect import DELIMITERS, sniff
+from exai_bench.data.cells import decimal_mark, number
 from exai_bench.data.files import File
-from exai_bench.data.limits import MAX_LINE
+from exai_bench.data.known import KNOWN
 from exai_bench.data.names import column_names, plain, tidy
-from exai_bench.data.table import Table
+from exai_bench.data.tables import Table
 from exai_bench.errors import InputError
 
+MAX_LINE = 1_000_000  # characters
 BLOCK = 4_000_000  # characters in a batch
 HEAD_LINES = 200
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+DELIMITERS = "\t;|,"  # on a tie the first wins, as commas may be decimal marks
+TITLE_LINES = 20  # this many like rows above the header are a table, not its title
 
 
 class Delimited(Table):
@@ -58,7 +63,7 @@ class Delimited(Table):
         return line
 
     def _block(self, text: TextIO) -> str:
-        """Whole lines, and so whole rows: a quoted cell may hold line breaks."""
+        """Read a block that ends with a whole row. A quoted cell may hold line breaks."""
         parts = [text.read(BLOCK), self._line(text)]
         quotes, extra = sum(part.count('"') for part in parts if '"' in part), 0
         while quotes % 2 and extra < MAX_LINE and (line := self._line(text)):
@@ -67,9 +72,9 @@ class Delimited(Table):
         return "".join(parts)
 
     def _parse(self, block: str, lines_above: int, counts: Counter[str]) -> pa.Table:
-        ragged: list[csv.InvalidRow] = []
+        ragged: list[arrow_csv.InvalidRow] = []
 
-        def judge(row: csv.InvalidRow) -> str:
+        def judge(row: arrow_csv.InvalidRow) -> str:
             if not tidy(row.text.replace(self.dialect.delimiter, "")):
                 counts["blank rows"] += 1
             elif "\n" not in row.text and (row.text.startswith("#") or not self._has_cells(row)):
@@ -83,11 +88,13 @@ class Delimited(Table):
 
         data = block.encode() + b"\n"
         try:
-            return csv.read_csv(
+            return arrow_csv.read_csv(
                 pa.BufferReader(data),
-                csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self.columns),
-                csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge),
-                csv.ConvertOptions(
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self.columns),
+                arrow_csv.ParseOptions(
+                    delimiter=self.dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge
+                ),
+                arrow_csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(self.columns, pa.string()),
                     null_values=[""],
@@ -104,12 +111,12 @@ class Delimited(Table):
                 f"Is the file cut short, or a quote missing? The line starts {row.text[:60]!r}."
             ) from error
 
-    def _has_cells(self, row: csv.InvalidRow) -> bool:
-        """Whether the line is a row under our delimiter, or under that of another file that was joined on."""
+    def _has_cells(self, row: arrow_csv.InvalidRow) -> bool:
+        """Tell whether the line is a row under our delimiter, or under that of another file that was joined on."""
         return row.actual_columns > 1 or any(row.text.count(each) >= len(self.columns) - 1 for each in DELIMITERS)
 
     def _without_headers(self, batch: pa.Table, counts: Counter[str]) -> pa.Table:
-        """Files that were joined have headers in the middle."""
+        """Remove the headers that files which were joined together have among their rows."""
         names = pa.array([name.strip().lower() for name in self.dialect.header if name.strip()])
         named = [column for column, name in zip(batch.columns, self.dialect.header, strict=True) if name.strip()]
         suspect = np.ones(len(batch), dtype=bool)
@@ -127,3 +134,92 @@ class Delimited(Table):
                 f"{self.file} has a second header with other columns, or in another order. Split it there."
             )
         return found == own
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header: list[str]
+    skip: int  # the lines above the first row
+    decimal: str | None  # None if the first lines don't tell
+
+
+def sniff(lines: Sequence[str], name: str) -> Dialect:
+    if not any(map(tidy, lines)):
+        raise InputError(f"{name} is empty.")
+    if lines[0].lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise InputError(f"{name} is a web page, not a table. Did its download fail?")
+    if any("\0" in line for line in lines):
+        raise InputError(f"{name} is not a text table: it holds zero bytes. Save it as CSV in UTF-8.")
+    delimiter = max(DELIMITERS, key=lambda each: _agreement(_records(lines, each)))
+    records = _records(lines, delimiter)
+    agreeing, width = _agreement(records)
+    if not agreeing:
+        raise InputError(f"{name} has no columns separated by commas, semicolons, tabs or bars.")
+    start = _first_line(records, width)
+    above = [line for line in lines[:start] if not line.startswith("#")]
+    if any(_agreement(_records(above, each)) > (TITLE_LINES, 0) for each in DELIMITERS):
+        raise InputError(f"{name} holds two tables: line {start + 1} has other columns or delimiters. Split it there.")
+    first, *rows = (cells for line, cells in records.items() if line >= start)
+    decimal = decimal_mark(zip_longest(*rows, fillvalue=""), delimiter)
+    if not _is_data(first):
+        header = first[:width] if not any(first[width:]) else first
+        padding = [""] * (width - len(header)) if not any(any(row[len(header) :]) for row in rows) else []
+        return Dialect(delimiter, header + padding, start + 1 + "".join(first).count("\n"), decimal)
+    used = max(position + 1 for row in (first, *rows) for position, cell in enumerate(row[:width]) if cell)
+    for spec in KNOWN.values():
+        if len(spec.header) - used in (0, 1):
+            return Dialect(delimiter, [*spec.header[:used], *[""] * (width - used)], start, decimal)
+    raise InputError(f"{name} has no header: line {start + 1} holds numbers. Add a line that names the columns.")
+
+
+def _records(lines: Sequence[str], delimiter: str) -> dict[int, list[str]]:
+    """Parse the rows that have two or more filled cells, keyed by the number of lines above them."""
+    records, line = {}, 0
+    reader = csv.reader(lines, delimiter=delimiter)
+    try:
+        for cells in reader:
+            if _filled(cells) > 1:
+                records[line] = cells
+            line = reader.line_num
+    except csv.Error:  # a quote that never closes, under this delimiter
+        pass
+    return records
+
+
+def _agreement(records: dict[int, list[str]]) -> tuple[int, int]:
+    """Return how many rows have the commonest width, and that width."""
+    return max(((count, width) for width, count in Counter(map(len, records.values())).items()), default=(0, 0))
+
+
+def _first_line(records: dict[int, list[str]], width: int) -> int:
+    """Find the table's first line: the first that is mostly filled, as spreadsheets pad titles with empty cells.
+
+    A title may fill most of a narrow table's width too, so a fuller line of names right above numbers is preferred.
+    """
+    filled = {line: _filled(cells) for line, cells in records.items() if len(cells) == width}
+    typical = sorted(filled.values())[len(filled) // 2]
+    lines = [line for line, cells in records.items() if _filled(cells) > typical / 2 and not _remark(cells, width)]
+    for line, below in pairwise(lines[:TITLE_LINES]):
+        fullest = line in filled and all(filled.get(above, 0) < filled[line] for above in lines if above < line)
+        if fullest and not _numbers(records[line]) and _numbers(records[below]):
+            return line
+    return lines[0]
+
+
+def _numbers(cells: Sequence[str]) -> list[float]:
+    return [value for cell in cells if cell.strip() and (value := number(cell)) is not None]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _remark(cells: Sequence[str], width: int) -> bool:
+    return cells[0].startswith("#") and len(cells) != width
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    numbers = _numbers(cells)
+    counted = len(numbers) > 1 and numbers == list(range(len(numbers)))  # pandas names columns 0, 1, 2, ...
+    return len(numbers) >= _filled(cells) / 2 and not counted

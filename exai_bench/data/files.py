@@ -43,7 +43,7 @@ class File:
 
 
 def listing(path: Path) -> list[File]:
-    """The file itself, or whatever may be a table in the folder or archive, at any depth."""
+    """List the file itself, or whatever may be a table in the folder or archive, at any depth."""
     if path.is_dir():
         inside = [each for each in sorted(path.rglob("*")) if each.is_file() and _visible(each.relative_to(path))]
         files = [file for each in inside for file in _unpacked(each)]

@@ -21,7 +21,7 @@ def describe(source: Source, profile: Profile, seed: int = 0) -> str:
         "Features": _aligned((name, _feature(data, name)) for name in data.features),
         "Columns left out (name one in keep to use it)": _aligned(data.dropped_columns.items()),
         "Counts": _aligned((what, f"{count:,}") for what, count in data.counts.items()),
-        "Notes": data.notes,
+        "Notes": [*data.notes, *data.private_notes],
     }
     headline = (
         f"{data.name}: {len(data.features)} features, {len(data.classes)} classes. The {profile.name} profile uses "
@@ -43,7 +43,7 @@ def _classes(data: Dataset) -> list[str]:
 def _feature(data: Dataset, name: str) -> str:
     flag = " (an identifier, used on request)" if name in data.identifiers else ""
     if kinds := data.categories.get(name):
-        return f"category, {len(kinds):,} values: {', '.join(kinds[:5])}{', ...' * (len(kinds) > 5)}{flag}"
+        return f"category, {len(kinds):,} values: {', '.join(kinds[:5])}{', ...' if len(kinds) > 5 else ''}{flag}"
     values = data.X_train[:, data.features.index(name)]
     span = f"from {values.min():g} to {values.max():g}" if np.ptp(values) else f"always {values[0]:g}"
     return f"number, {span}{flag}"

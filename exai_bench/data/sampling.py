@@ -8,13 +8,13 @@ from exai_bench.arrays import Ints
 
 
 def balanced(y: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """At most `count` distinct row numbers. Classes take turns, so every prefix is balanced too."""
+    """Draw at most `count` distinct row numbers. Classes take turns, so every prefix is balanced too."""
     shuffled = rng.permutation(len(y))
     return shuffled[np.argsort(ranks(y[shuffled]), kind="stable")[:count]]
 
 
 def ranks(y: Ints) -> Ints:
-    """For each row, how many earlier rows have its class."""
+    """Count, for each row, the earlier rows of its class."""
     order = np.argsort(y, kind="stable")
     found = np.empty(len(y), dtype=np.int64)
     found[order] = np.arange(len(y)) - np.searchsorted(y[order], y[order])
@@ -22,10 +22,10 @@ def ranks(y: Ints) -> Ints:
 
 
 def level(sizes: Ints, total: int) -> int:
-    """The most rows that any one class may keep, if all together may keep `total`."""
+    """Return the most rows that any one class may keep, if all together may keep `total`."""
     return bisect_right(range(total + 1), total, key=lambda most: np.minimum(sizes, most).sum()) - 1
 
 
 def trimmed(y: Ints, total: int) -> Ints:
-    """The numbers of at most `total` rows: the first of each class, with the largest classes cut first."""
+    """Choose at most `total` row numbers: the first of each class, with the largest classes cut first."""
     return np.lexsort((y, ranks(y)))[:total]

@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from exai_bench.arrays import Floats
-from exai_bench.data.dataset import Dataset
-from exai_bench.data.frames import MISSING
+from exai_bench.data.dataset import MISSING, Dataset
 from exai_bench.data.names import match
 from exai_bench.errors import InputError, described, unknown
 

@@ -90,15 +90,7 @@ def _adjusted(sources: list[Source], options: Options) -> list[Source]:
 
 def with_columns(source: Data, columns: list[str]) -> Data | None:
     """None where the table can't give them: the model then fails alone, and names the column."""
-    from exai_bench.data.build import open_tables
-    from exai_bench.data.plan import find_label
-
-    if not isinstance(source, Source) or source.generated:
-        return None
-    train, test = open_tables(source)
-    label, _ = find_label(source, train[0])
-    barred = [*source.drop, label]
-    if all(match(column, table.columns) and not match(column, barred) for column in columns for table in train + test):
+    if isinstance(source, Source) and source.has_columns(columns):
         return replace(source, columns=tuple(columns))
     return None
 

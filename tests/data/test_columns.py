@@ -103,6 +103,16 @@ def test_categories_that_differ_in_case_stay_apart_with_a_note(read, flows):
     data = read([*flows(), ["1", "1", "TCP", "dos"]])
     assert sorted(data.categories["proto"]) == ["TCP", "tcp", "udp"]
     assert "count as different categories" in data.notes[0]
+    assert "TCP" not in data.notes[0]
+    assert "'TCP'" in data.private_notes[0]
+
+
+def test_order_gives_the_data_of_a_file_in_that_order(read, flows):
+    expected = read([[row[2], row[0], row[1], row[3]] for row in flows()])
+    order = tuple(expected.features)
+    assert read(flows(), order=order).fingerprint == expected.fingerprint
+    assert read(flows(), order=order, columns=order[::-1]).fingerprint == expected.fingerprint
+    assert read(flows(), order=order[:2]).features == ["duration", "bytes", "proto"]
 
 
 def test_text_that_settles_the_class_stays_with_a_note(read, flows, with_column):

@@ -34,6 +34,8 @@ def served(tmp_path, write, monkeypatch):
 def test_files_are_downloaded_once_with_progress(served, tmp_path, capsys):
     assert "checksums match" in fetch("nsl-kdd", tmp_path / "data")
     assert present(tmp_path / "data") == ["nsl-kdd"]
+    (usual := tmp_path / "usual").touch()
+    assert (tmp_path / "data/nsl-kdd/KDDTest+.txt").stat().st_mode == usual.stat().st_mode
     assert "100%" in capsys.readouterr().err
     (served / "KDDTrain+.txt").unlink()
     assert "checksums match" in fetch("nsl-kdd", tmp_path / "data")

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from exai_bench.data import Source, delimited, load
-from exai_bench.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LINE
+from exai_bench.data.delimited import MAX_LINE
+from exai_bench.data.rows import MAX_CLASSES
+from exai_bench.data.tables import MAX_COLUMNS
 from exai_bench.errors import InputError
 
 LABELS = ("déni de service", "normal", "scan")
@@ -79,7 +81,7 @@ def test_containers(read, write, flows, text, quick, tmp_path):
     write(gzip.compress(text(table).encode()), "flows.csv.gz")
     for name in ["flows.zip", "flows.parquet", "folder", "flows.csv.gz"]:
         assert read(tmp_path / name).fingerprint == expected, name
-    assert load(Source("flows", label="kind"), quick, 0, frame).fingerprint == expected
+    assert load(Source("flows", label="kind", frame=frame), quick, 0).fingerprint == expected
 
 
 def test_quoted_line_breaks_survive_any_batch_size(read, flows, monkeypatch):

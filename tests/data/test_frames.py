@@ -1,5 +1,7 @@
 """DataFrames in, and DataFrames out."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +32,7 @@ def frame():
 
 def test_a_frame_comes_back_in_its_own_types(frame, quick):
     features = frame.drop(columns="kind")
-    data = load(Source("own", label="kind", columns=tuple(map(str, features))), quick, 0, frame)
+    data = load(Source("own", label="kind", columns=tuple(map(str, features)), frame=frame), quick, 0)
     back = data.to_frame(np.vstack([data.X_train, data.X_test])).sort_values("rate", ignore_index=True)
     pd.testing.assert_frame_equal(back, features)
     assert (data.labels, data.identifiers) == ({"False": 0, "True": 1}, ["seen"])
@@ -52,30 +54,39 @@ def test_parquet_keeps_its_types(frame, read, tmp_path):
 
 
 def test_probes_between_or_beyond_the_integers_are_not_rounded(frame, quick):
-    data = load(Source("own", label="kind"), quick, 0, frame).select([1])
+    data = load(Source("own", label="kind", frame=frame), quick, 0).select([1])
     assert [data.to_frame(np.array([[value]]))["ttl"][0] for value in (2.5, 300, -1)] == [2.5, 300, -1]
 
 
 def test_a_frame_is_told_by_its_content(frame, quick):
     changed = frame.assign(ttl=frame["ttl"][::-1].to_numpy())
     first, again, other = (
-        load(Source("own", label="kind"), quick, 0, f).source for f in (frame, frame.copy(), changed)
+        load(Source("own", label="kind", frame=f), quick, 0).source for f in (frame, frame.copy(), changed)
     )
     assert first == again != other
 
 
 def test_a_separate_test_frame(frame, quick):
-    data = load(Source("own", label="kind"), quick, 0, frame[:40], frame[40:])
+    data = load(Source("own", label="kind", frame=frame[:40], test_frame=frame[40:]), quick, 0)
     assert (len(data.y_train), len(data.y_test), data.separate_test) == (40, 20, True)
 
 
 @pytest.mark.parametrize(("given", "message"), [(pd.DataFrame(), "is empty"), (np.ones((9, 2)), "not ndarray")])
 def test_what_is_no_table(quick, given, message):
     with pytest.raises(InputError, match=message):
-        load(Source("own", label="kind"), quick, 0, given)
+        load(Source("own", label="kind", frame=given), quick, 0)
 
 
 def test_synthetic_has_labels_and_a_frame(quick):
     data = load(Source("synthetic"), quick, 0)
     assert data.labels["Normal"] == 0
     assert set(data.to_frame(data.X_test)["protocol"]) == {"tcp", "udp", "icmp"}
+
+
+def test_a_source_covers_its_frames(frame, quick):
+    source = Source("own", label="kind", frame=frame)
+    data = load(source, quick, 3)
+    assert data.source == source.digest()
+    assert source == Source("own", label="kind", frame=frame) != Source("own", label="kind", frame=frame[:40])
+    assert data.provenance == (source, quick, 3)
+    assert copy.deepcopy(data).provenance.source.frame is frame

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exai_bench.data import collect, delimited
-from exai_bench.data.hashing import mix, row_keys
-from exai_bench.data.pool import Pool
+from exai_bench.data import delimited, prepare
+from exai_bench.data.cells import mix, number, row_keys
+from exai_bench.data.rows import Reservoir
 from exai_bench.data.sampling import trimmed
-from exai_bench.data.spelling import number
 from exai_bench.errors import InputError
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -75,7 +74,7 @@ def test_a_test_file_that_repeats_the_training_rows_is_refused(read, write, flow
 def test_a_streamed_sample_depends_on_content_and_seed_only(read, write, flows, quick, monkeypatch):
     header, *rows = flows(600, labels=("a", "a", "a", "b"))
     small = replace(quick, train_rows=40, test_rows=20)
-    monkeypatch.setattr(collect, "POOL_ROWS", 0)
+    monkeypatch.setattr(prepare, "RESERVOIR_ROWS", 0)
     expected = read([header, *rows], profile=small)
     assert "sampled while reading" in expected.notes[0]
     assert (len(expected.y_train), len(expected.y_test)) == (40, 20)
@@ -94,13 +93,13 @@ def test_keys_are_the_same_everywhere():
 
 @seeded
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 2)), min_size=1), st.integers(1, 9), st.integers(3, 20))
-def test_a_pool_is_bounded_and_ignores_order_and_batches(rows, size, capacity):
+def test_a_reservoir_is_bounded_and_ignores_order_and_batches(rows, size, capacity):
     def sample(rows, size):
-        pool = Pool(capacity)
+        reservoir = Reservoir(capacity)
         for start in range(0, len(rows), size):
             keys, groups = np.array(rows[start : start + size]).T
-            pool.add(pa.table({"key": keys}), keys.astype(np.uint64), groups)
-        found = pool.rows()
+            reservoir.add(pa.table({"key": keys}), keys.astype(np.uint64), groups)
+        found = reservoir.rows()
         assert found.cells["key"].to_pylist() == found.keys.tolist()
         return list(zip(found.keys, found.groups, found.copies, strict=True))
 

@@ -60,3 +60,29 @@ def test_describe_says_what_is_used_and_why(write, flows, with_column, quick):
     for part in ["3 features, 3 classes", "from the column 'kind'", "2 values: tcp, udp", "id  a row number"]:
         assert part in found
     assert "Generated flows" in describe(Source("synthetic"), quick)
+
+
+def test_has_columns(write, flows):
+    source = Source("flows", write(flows()), "kind", drop=("bytes",))
+    assert source.has_columns(["Proto", "duration"])
+    assert not any(source.has_columns([name]) for name in ("bytes", "kind", "ttl"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "asked", "normal"),
+    [
+        (("dos", "BENIGN"), None, "BENIGN"),
+        (("Background", "Botnet", "Normal"), None, "Normal"),
+        (("1", "0.0"), None, "0.0"),
+        (("dos", "scan"), None, None),
+        (("normal", "office"), "Office", "office"),
+    ],
+)
+def test_the_normal_class(read, flows, labels, asked, normal):
+    data = read(flows(labels=labels), normal=asked)
+    assert data.normal == (normal and data.classes.index(normal))
+
+
+def test_an_unknown_normal_class(read, flows):
+    with pytest.raises(InputError, match=r"Unknown normal class 'nromal'\. Did you mean 'normal'"):
+        read(flows(), normal="nromal")

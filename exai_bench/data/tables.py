@@ -1,20 +1,47 @@
-"""Tables that store their columns' types: Parquet files and DataFrames."""
+"""The interface of a table, and the tables that store their columns' types: Parquet files and DataFrames."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from exai_bench.arrays import Floats
-from exai_bench.data.cells import as_numbers
+from exai_bench.data.cells import as_numbers, row_keys
 from exai_bench.data.files import File
-from exai_bench.data.hashing import row_keys
-from exai_bench.data.table import Table
+from exai_bench.data.names import column_names
 from exai_bench.errors import InputError
+
+MAX_COLUMNS = 5_000
+BATCH_CELLS = 1_000_000
+
+
+class Table(ABC):
+    decimal: str | None = "."
+
+    def __init__(self, name: str, header: Sequence[Hashable], dtypes: Sequence[Any] = ()) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+        self.name = name
+        self.columns = column_names(header)
+        self.dtypes = dict(zip(self.columns, dtypes, strict=False))  # pandas types, if the table stores types
+        self.spelled = {  # as pandas would show them
+            column: raw if str(raw).strip() == column or not isinstance(raw, str) else column
+            for column, raw in zip(self.columns, header, strict=True)
+        }
+
+    @property
+    def batch_rows(self) -> int:
+        return max(1, BATCH_CELLS // len(self.columns))
+
+    @abstractmethod
+    def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
+        """Yield all rows, under the names in `columns`. Lines that are no rows are added to `counts`."""
 
 
 class Parquet(Table):
@@ -68,7 +95,7 @@ def _hashable(cells: pa.ChunkedArray) -> Floats | pa.ChunkedArray:
 
 
 def _dtype(column: pd.Series) -> object:
-    """The column's type, or for one of Python objects, the type of what it holds."""
+    """Return the column's type or, for a column of Python objects, the type of what it holds."""
     if column.dtype != object:
         return column.dtype
     held = {
