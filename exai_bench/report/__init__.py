@@ -1,4 +1,4 @@
-"""Results file -> figures, HTML, tables."""
+"""Turn a results file into pages, tables and figures. `view` reads it, sections fill a `document`, formats draw it."""
 
 import re
 from collections.abc import Iterator
@@ -6,46 +6,43 @@ from pathlib import Path
 
 from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
-from exai_bench.report import caveats, contents
+from exai_bench.report import analyses, html, metrics, overview, paper, text
 from exai_bench.report.comparison import Comparison
-from exai_bench.report.document import Figure, Notes, Table, leaves, shortened
-from exai_bench.report.formats import html, latex, markdown, spreadsheet, terminal
-from exai_bench.report.sections import overview
-from exai_bench.report.view import View
-from exai_bench.report.wording import verdict_counts
+from exai_bench.report.document import Document, Figure, Notes, Table, leaves, shortened
+from exai_bench.report.sections import Section
+from exai_bench.report.view import View, verdict_counts
 from exai_bench.study.files import write_whole
 from exai_bench.study.results import CellResult, Results, all_cells
 
 COLUMNS = ("metric", "dataset", "model", "explainer", "score", "low", "high", "control", "spread", "better", "basis",
            "verdict", "reason")  # fmt: skip
+LONGEST_STEM = 60  # characters of up to four bytes, where file systems allow 255 bytes
 
 
 def closing_table(results: Results) -> str:
-    """What a run prints last."""
+    """Return the text that a run prints last."""
     view = _view(results)
-    table = overview.medians(view)
-    if not terminal.fits(table):
-        table = overview.medians(view, brief=True)
-    lines = [f"Cells: {verdict_counts(view.cells)}.", *caveats.warnings(view), *caveats.notes(view)]
-    return terminal.text([table, Notes(lines)])
+    warnings = Notes(overview.warnings(view))
+    closing = Notes([f"Cells: {verdict_counts(view.cells)}.", *overview.notes(view)])
+    return text.terminal([warnings, *overview.score_tables(view), closing])
 
 
 def write(results: Results, folder: Path) -> Path:
-    """Write results.csv, summary.md and report.html, and give the path of the last."""
+    """Write results.csv, summary.md and report.html, and return the path of the last."""
     view = _view(results)
-    _save(folder / "results.csv", spreadsheet.of_rows(COLUMNS, (row.values() for row in _rows(view))))
-    report = contents.report(view)
-    _save(folder / "summary.md", markdown.text(report.title, report.subtitle, overview.summary(view)))
+    _save(folder / "results.csv", text.csv_of_rows(COLUMNS, (row.values() for row in _rows(view))))
+    report = _document(view)
+    _save(folder / "summary.md", text.markdown(report.title, report.subtitle, overview.summary(view)))
     return _save(folder / "report.html", html.page(report))
 
 
 def to_rows(results: Results) -> list[dict[str, object]]:
-    """One per cell, the six metrics' first and then the analyses'."""
+    """Return a row for each cell, with the columns of results.csv."""
     return _rows(_view(results))
 
 
 def summary_html(results: Results) -> str:
-    """A fragment for a notebook."""
+    """Return the first screen as HTML for a notebook."""
     view = _view(results)
     scorecards = (overview.scorecard(view, dataset) for dataset in view.datasets)
     return html.fragment([Notes([overview.subtitle(view)]), *overview.summary(view), *scorecards])
@@ -53,10 +50,10 @@ def summary_html(results: Results) -> str:
 
 def export(results: Results, folder: Path) -> None:
     """Write each figure as PDF and PNG, and each table as CSV and LaTeX."""
-    report, taken = contents.report(_view(results)), set[str]()
+    report, taken = _document(_view(results)), set[str]()
     for block in leaves([*report.opening, *report.sections]):
         if isinstance(block, Table | Figure):
-            stem = re.sub(r"[^\w-]+", "_", block.name).lower()
+            stem = re.sub(r"[^\w-]+", "_", block.name).lower()[:LONGEST_STEM]
             while stem in taken:
                 stem += "_"
             taken.add(stem)
@@ -65,13 +62,21 @@ def export(results: Results, folder: Path) -> None:
 
 
 def compare(old: Results, new: Results, folder: Path, *, gate_seconds: bool = False) -> tuple[str, bool]:
-    """Write comparison.html and comparison.md; give the text for a terminal, and whether anything drifted."""
+    """Write comparison.html and comparison.md, and return the text for a terminal, and whether anything drifted."""
     comparison = Comparison(old, new, gate_seconds=gate_seconds)
     document = comparison.document()
     _save(folder / "comparison.html", html.page(document))
-    _save(folder / "comparison.md", markdown.text(document.title, document.subtitle, comparison.summary()))
+    _save(folder / "comparison.md", text.markdown(document.title, document.subtitle, comparison.summary()))
     closing = Notes([f"{document.title}. {document.subtitle}"])
-    return terminal.text([*shortened(document.opening), closing]), comparison.drifted
+    return text.terminal([*shortened(document.opening), closing]), comparison.drifted
+
+
+def _document(view: View) -> Document:
+    sections = [overview.scorecards, *metrics.SECTIONS, *analyses.SECTIONS]
+    covered = {metric for section in sections for metric in section.metrics}
+    sections += [Section.generic(metric) for metric in METRICS if metric not in covered]
+    groups = [*(section.group(view) for section in sections), paper.section(view), analyses.provenance(view)]
+    return Document("Which explainer can I trust here?", overview.subtitle(view), overview.opening(view), groups)
 
 
 def _view(results: Results) -> View:
@@ -92,14 +97,14 @@ def _row(cell: CellResult) -> dict[str, object]:
 
 def _files(block: Table | Figure) -> Iterator[tuple[str, bytes]]:
     if isinstance(block, Table):
-        yield "csv", spreadsheet.of_table(block).encode()
-        yield "tex", latex.tabular(block).encode()
+        yield "csv", text.csv_of_table(block).encode()
+        yield "tex", text.latex(block).encode()
     else:
-        from exai_bench.report.formats import plots
+        from exai_bench.report import plots
 
         yield from plots.files(block)
 
 
-def _save(path: Path, text: str) -> Path:
-    write_whole(path, text.encode(errors="replace"))
+def _save(path: Path, content: str) -> Path:
+    write_whole(path, content.encode(errors="replace"))
     return path

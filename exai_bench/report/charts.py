@@ -1,15 +1,79 @@
-"""The three kinds of panel that figures consist of: data and scales, and no drawing."""
+"""Panels, of which figures consist, and the colours and markers of models and explainers. Nothing is drawn here.
+
+The colours come from colour-blind-safe sets (Paul Tol's; Okabe and Ito's).
+"""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
-from exai_bench.report.palette import Style
+MODEL_COLOURS = {
+    "rf": "#117733",
+    "ada": "#999933",
+    "dnn": "#332288",
+    "knn": "#88ccee",
+    "lgbm": "#44aa99",
+    "mlp": "#cc6677",
+    "svm": "#882255",
+    "cnn": "#ddcc77",
+}
+EXPLAINER_COLOURS = {
+    "shap": "#0072b2",
+    "lime": "#d55e00",
+    "kernel-shap": "#009e73",
+    "shap-defaults": "#56b4e9",
+    "lime-defaults": "#e69f00",
+    "random": "#555555",
+    "lime-contributions": "#cc79a7",
+    "ablation": "#117733",
+    "surrogate": "#332288",
+    "lookup": "#999999",
+}
+SPARE_COLOURS = ("#aa4499", "#000000", "#ee8866", "#6699cc", "#997700")
+MARKERS = {  # outlines around the origin, y upwards
+    "square": ((-0.8, -0.8), (0.8, -0.8), (0.8, 0.8), (-0.8, 0.8)),
+    "up": ((-1.1, -0.8), (1.1, -0.8), (0, 1.1)),
+    "diamond": ((-1.1, 0), (0, -1.1), (1.1, 0), (0, 1.1)),
+    "down": ((-1.1, 0.8), (1.1, 0.8), (0, -1.1)),
+    "hexagon": ((1, 0), (0.5, 0.87), (-0.5, 0.87), (-1, 0), (-0.5, -0.87), (0.5, -0.87)),
+    "right": ((-0.8, -1.1), (-0.8, 1.1), (1.1, 0)),
+    "bow": ((-1, -1), (1, 1), (1, -1), (-1, 1)),
+    "left": ((0.8, -1.1), (0.8, 1.1), (-1.1, 0)),
+}
+DARKEST = (38, 54, 84)
+
+
+@dataclass(frozen=True)
+class Style:
+    label: str
+    colour: str
+    marker: str | None = None
+    dashed: bool = False
+
+
+CONTROL = Style("control (random)", "#888888", dashed=True)
+
+
+def styles(names: Iterable[str], built_in: dict[str, str]) -> dict[str, Style]:
+    """Style each name, in the order of display. A built-in name has the same style in every run."""
+    present = set(names)
+    colours = built_in | dict(zip(sorted(present - built_in.keys()), cycle(SPARE_COLOURS)))
+    markers = dict(zip(colours, cycle(MARKERS)))
+    places = {name: place for place, name in enumerate(built_in)}
+    ordered = sorted(present, key=lambda name: (places.get(name.partition(":")[0], len(places)), name))
+    return {name: Style(name, colours[name], markers[name]) for name in ordered}
+
+
+def shade(share: float) -> tuple[str, str]:
+    """Return a heatmap's background, from white at 0 to dark at 1, and a text colour that is legible on it."""
+    background = "#" + "".join(f"{round(255 + (dark - 255) * min(share, 1)):02x}" for dark in DARKEST)
+    return background, "#ffffff" if share > 0.6 else "#000000"
 
 
 @dataclass(frozen=True)
 class Axis:
-    """It runs from its first tick to its last."""
+    """An axis, which runs from its first tick to its last."""
 
     label: str
     ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)
@@ -33,7 +97,7 @@ class Axis:
         return [f"{tick:g}" for tick in self.ticks]
 
     def place(self, value: float) -> float:
-        """From 0 at the first tick to 1 at the last."""
+        """Return the value's position, from 0 at the first tick to 1 at the last."""
         low, high = self.ticks[0], self.ticks[-1]
         if self.log:
             return math.log(max(value, low) / low) / math.log(high / low)
@@ -56,23 +120,15 @@ class Lines:
     y: Axis
     series: Sequence[Series]
 
-    @property
-    def legend(self) -> list[Style]:
-        return [each.style for each in self.series]
-
 
 @dataclass(frozen=True)
 class Bars:
-    """Horizontal, on a scale of their own. One layer may be signed; several are stacked."""
+    """Horizontal bars on a scale of their own. A single layer may be signed, and several are stacked."""
 
     title: str
     unit: str
     labels: Sequence[str]
     layers: Sequence[tuple[Style, Sequence[float]]]
-
-    @property
-    def legend(self) -> list[Style]:
-        return [style for style, _ in self.layers if self.stacked]
 
     @property
     def stacked(self) -> bool:
@@ -93,13 +149,12 @@ class Heatmap:
     values: Sequence[Sequence[int]]
     top: int  # the value with the darkest shade
 
-    @property
-    def legend(self) -> list[Style]:
-        return []
-
 
 Panel = Lines | Bars | Heatmap
 
 
-def legend(panels: Iterable[Panel]) -> list[Style]:
-    return list({style.label: style for panel in panels for style in panel.legend}.values())
+def legend(panels: Sequence[Panel]) -> list[Style]:
+    """List the styles of all lines and stacked bars, each once."""
+    found = [series.style for panel in panels if isinstance(panel, Lines) for series in panel.series]
+    found += [style for panel in panels if isinstance(panel, Bars) and panel.stacked for style, _ in panel.layers]
+    return list({style.label: style for style in found}.values())

@@ -1,19 +1,33 @@
-"""Two runs side by side. What counts as drift is decided by the gauge that gives a run its verdicts."""
+"""Two runs side by side. What counts as drift is decided by the code that gives a run its verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.metrics.ranking import top_count
-from exai_bench.report import overlays
-from exai_bench.report.document import Block, Document, Entry, Group, Mark, Notes, Table
-from exai_bench.report.duel import common_count, estimates
-from exai_bench.report.view import View, has_score, top_features
-from exai_bench.report.wording import counted, listed, member
+from exai_bench.report.charts import Axis, Lines, Series, Style
+from exai_bench.report.document import Block, Document, Entry, Figure, Group, Mark, Notes, Table, counted, listed
+from exai_bench.report.paired import common_count, estimates
+from exai_bench.report.view import View, has_score, member, title, top_features
 from exai_bench.study.drift import EVIDENCE, FEATURES_NAMED, Change, Gauge, Move, changed_packages, mismatch
 from exai_bench.study.results import CellResult, Results, find, label
 
+CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequence[float]]]]] = {
+    "descriptive_accuracy": (
+        "top features removed",
+        "accuracy",
+        lambda detail: (detail["removed"], detail[detail["basis"]]["accuracy"]),
+    ),
+    "sparsity": ("threshold", "share of features below", lambda detail: (detail["thresholds"], detail["curve"])),
+    "completeness": (
+        "features moved",
+        "share of rows remaining",
+        lambda detail: (detail["perturbation"], detail["remaining"]),
+    ),
+}
+OLD = Style("old", "#000000", dashed=True)
 MOVE_COLUMNS = ["Cell", "Figure", "Old", "New", "Noise", "Cause"]
 
 
@@ -49,7 +63,7 @@ class Comparison:
         added: list[list[Entry]] = [[label(cell), cell["score"]] for cell in self.added]
         sections = [
             Group("Top features", [self._top_features()]),
-            overlays.section(self.new, self.pairs, [cell for cell, _ in self.moved]),
+            _curves(self.new, self.pairs, [cell for cell, _ in self.moved]),
             Group("Timing", [self._timings()]),
             Group("New cells", [Table("added", "Only in the new run", ["Cell", "Score"], added)]),
             Group(
@@ -77,7 +91,7 @@ class Comparison:
             Table("moved", "Figures that moved beyond their noise", MOVE_COLUMNS, moves),
             features,
             Table("lost", "Missing from the new run", ["Cell", "State"], [self._absence(c) for c in self.lost]),
-            Notes([f"Only in the new run: {listed([label(cell) for cell in self.added], 3)}."] * bool(self.added)),
+            Notes([f"Only in the new run: {listed([label(cell) for cell in self.added], 3)}."] if self.added else []),
         ]
 
     def _warnings(self) -> Iterator[str]:
@@ -155,3 +169,31 @@ def _moves(cell: CellResult, change: Change, *, beyond_noise: bool) -> list[list
     else:
         moves = [move for move in moves if abs(move.new - move.old) > move.noise / 100]  # more than rounding
     return [[label(cell), move.name, *map(float, (move.old, move.new, move.noise))] for move in moves]
+
+
+def _curves(view: View, pairs: Sequence[tuple[CellResult, CellResult]], drifted: Sequence[CellResult]) -> Group:
+    """Lay the two runs' curves over each other. A data set's are unfolded if any of its cells drifted."""
+    if not all("detail" in cell for pair in pairs for cell in pair):
+        return Group("Curves", [Notes(["A baseline keeps no curves. Compare two runs to see them."])])
+    groups: list[Block] = [
+        Group(
+            dataset,
+            [_overlay(view, dataset, metric, pairs) for metric in CURVES],
+            folded=all(cell["dataset"] != dataset for cell in drifted),
+        )
+        for dataset in view.datasets
+    ]
+    return Group("Curves", groups)
+
+
+def _overlay(view: View, dataset: str, metric: str, pairs: Sequence[tuple[CellResult, CellResult]]) -> Figure:
+    x, y, points = CURVES[metric]
+    panels = []
+    for was, now in pairs:
+        if (now["dataset"], now["metric"]) == (dataset, metric):
+            style = view.explainers[str(now["explainer"])]
+            new = Series(replace(style, label=f"new, {style.label}"), *points(now["detail"]), markers=False)
+            old = Series(OLD, *points(was["detail"]))
+            masked = ", masked" if now["detail"].get("basis") == "masked" else ""
+            panels.append(Lines(member(now) + masked, Axis.from_zero(x, [*old.x, *new.x]), Axis(y), [new, old]))
+    return Figure(f"{dataset}-{metric}", f"{title(metric)} on {dataset}", panels)

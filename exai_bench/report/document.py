@@ -1,4 +1,4 @@
-"""What a report is made of. Sections describe their content with these, and each format draws them its own way."""
+"""The blocks that a report is made of. Sections describe their content with these, and each format draws them."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ Plain = str | int | float | None
 
 @dataclass(frozen=True)
 class Mark:
-    """A table entry with a remark below it, a tone (such as a verdict) or its owner's colour."""
+    """A table entry with a remark below it, a tone (such as a verdict), or the colour of its model or explainer."""
 
     value: Plain
     note: str = ""
@@ -36,7 +36,7 @@ class Table:
         return bool(self.rows)
 
     def is_numeric(self, column: int) -> bool:
-        return any(isinstance(marked(row[column]).value, int | float) for row in self.rows)
+        return any(isinstance(as_mark(row[column]).value, int | float) for row in self.rows)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def leaves(blocks: Iterable[Block]) -> Iterator[Table | Figure | Notes]:
 
 
 def shortened(blocks: Iterable[Block]) -> Iterator[Block]:
-    """For a comment or a terminal: the first rows of each table."""
+    """Keep the first rows of each table, for a pull request comment or a terminal."""
     for block in leaves(blocks):
         if isinstance(block, Table) and (more := len(block.rows[MOST_ROWS:])):
             yield from (replace(block, rows=block.rows[:MOST_ROWS]), Notes([f"The HTML page has {more} more."]))
@@ -100,12 +100,12 @@ def shortened(blocks: Iterable[Block]) -> Iterator[Block]:
             yield block
 
 
-def marked(entry: Entry) -> Mark:
+def as_mark(entry: Entry) -> Mark:
     return entry if isinstance(entry, Mark) else Mark(entry)
 
 
-def shown(value: Plain) -> str:
-    """An entry as people read it."""
+def formatted(value: Plain) -> str:
+    """Round a value for reading."""
     if isinstance(value, str):
         return value
     if value is None or not math.isfinite(value):
@@ -116,5 +116,17 @@ def shown(value: Plain) -> str:
 
 
 def in_one_line(entry: Entry) -> str:
-    mark = marked(entry)
-    return " ".join((shown(mark.value) + (f" ({mark.note})" if mark.note else "")).splitlines())
+    mark = as_mark(entry)
+    return " ".join((formatted(mark.value) + (f" ({mark.note})" if mark.note else "")).splitlines())
+
+
+def span(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(formatted, interval or ()))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,19 +1,26 @@
-"""A results file, indexed and in the order of display."""
+"""A results file as the report reads it: indexed, in the order of display, and without the user's folders."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, cast, get_args
 
 from exai_bench.metrics import METRICS
-from exai_bench.report.palette import EXPLAINER_COLOURS, MODEL_COLOURS, styles
-from exai_bench.report.sharing import without_folders
+from exai_bench.report.charts import EXPLAINER_COLOURS, MODEL_COLOURS, styles
 from exai_bench.study.config import default_thresholds
-from exai_bench.study.results import CellResult, ExplanationResult, Results, all_cells
+from exai_bench.study.results import CellResult, ExplanationResult, Results, Verdict, all_cells
+
+VERDICTS: tuple[str, ...] = get_args(Verdict)
+_NAME = r"""[^\s/\\'"]+"""
+_WORDS = r"[\w()&+-]+(?: [\w()&+-]+)+"  # such as `Jane Doe`, but not the end of one sentence and the start of the next
+FOLDERS = re.compile(rf"(?<![\w/\\.:<>~-])(?:[A-Za-z]:|file://)?[/\\]+(?:(?:{_NAME}|{_WORDS})[/\\]+)+")
 
 
 class View:
     def __init__(self, results: Results) -> None:
-        self.results = without_folders(results)
+        self.results = _without_folders(results)
+        self.gate = cast(dict[str, Any], self.results.get("gate"))
         cells = all_cells(self.results)
         self.datasets = sorted(results["datasets"], key=lambda name: name == "synthetic")
         self.models = styles((cell["model"] for cell in cells if cell["model"]), MODEL_COLOURS)
@@ -29,7 +36,7 @@ class View:
         return self._by_key.get((metric, dataset, model, explainer))
 
     def measured(self, metric: str, *datasets: str, **axes: str | None) -> list[CellResult]:
-        """The cells that have a score; `axes` picks a model or an explainer."""
+        """List a metric's cells that have a score. `axes` may pick a model or an explainer."""
         return [
             cell
             for cell in self.cells
@@ -58,12 +65,23 @@ def has_score(cell: CellResult) -> bool:
 
 
 def score(cell: CellResult) -> float:
-    """Of a cell that has one."""
+    """Return the cell's score, or NaN if it has none."""
     return math.nan if cell["score"] is None else cell["score"]
 
 
-def split(cells: Sequence[CellResult], axis: str) -> dict[str, list[CellResult]]:
-    """The cells of each model, explainer, data set, metric or verdict, in their order."""
+def field(cell: Any, path: str) -> Any:
+    """Read a field of a cell or its detail by a path such as `masked.area`, or return None if there is none.
+
+    A step into a list reads the field of each of its records.
+    """
+    found = cell if path in cell else cell["detail"]
+    for key in path.split("."):
+        found = [each[key] for each in found] if isinstance(found, list) else (found or {}).get(key)
+    return found
+
+
+def group_by(cells: Sequence[CellResult], axis: str) -> dict[str, list[CellResult]]:
+    """Group cells by their model, explainer, data set, metric or verdict, keeping their order."""
     parts: dict[str, list[CellResult]] = {}
     for cell in cells:
         parts.setdefault(str(cell.get(axis)), []).append(cell)
@@ -71,5 +89,48 @@ def split(cells: Sequence[CellResult], axis: str) -> dict[str, list[CellResult]]
 
 
 def top_features(values: Sequence[float], k: int) -> list[int]:
-    """The k largest in size, without zeros."""
+    """Return the positions of the k values that are largest in size, leaving out zeros."""
     return sorted((index for index, value in enumerate(values) if value), key=lambda index: -abs(values[index]))[:k]
+
+
+def title(metric: str) -> str:
+    return metric.replace("_", " ").capitalize().replace("shapley", "Shapley")
+
+
+def meaning(metric: str) -> str:
+    kind = METRICS[metric]
+    return kind.question + (f" {kind.better.capitalize()} is better." if kind.better else "")
+
+
+def display_name(explainer: str) -> str:
+    """Return an explainer's name as it is written in a sentence."""
+    return explainer.upper() if explainer in ("shap", "lime") else explainer
+
+
+def member(entry: Mapping[str, Any]) -> str:
+    """Name an entry by its model and explainer, such as `rf shap`."""
+    return " ".join(filter(None, (entry.get("model"), entry.get("explainer"))))
+
+
+def verdict_counts(cells: Sequence[CellResult]) -> str:
+    counts = Counter[str](cell["verdict"] for cell in cells)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cell was run"
+
+
+def _without_folders(results: Results) -> Results:
+    """Cut each absolute path in a message to its last part, because a report gets passed around."""
+    shared = _scrubbed(results)
+    shared["datasets"] = {name: _scrubbed(data) for name, data in shared["datasets"].items()}
+    for section in ("models", "explanations", "cells", "analyses"):
+        shared[section] = [_scrubbed(entry) for entry in shared[section]]
+    shared["gate"] = _scrubbed(shared.get("gate") or {})
+    return cast(Results, shared)
+
+
+def _scrubbed(entry: Any) -> dict[str, Any]:
+    copy = dict(entry)
+    for key in copy.keys() & {"reason", "fallback", "problem"}:
+        copy[key] = FOLDERS.sub(".../", copy[key] or "")
+    for key in copy.keys() & {"notes", "notices", "lines"}:
+        copy[key] = [FOLDERS.sub(".../", line) for line in copy[key]]
+    return copy

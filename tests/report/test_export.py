@@ -8,9 +8,8 @@ import subprocess
 import pytest
 
 from exai_bench import report
-from exai_bench.report import contents
 from exai_bench.report.document import Figure, Mark, Table, leaves
-from exai_bench.report.formats import latex, markdown, spreadsheet, terminal
+from exai_bench.report.text import csv_of_rows, csv_of_table, latex, markdown, terminal
 from exai_bench.report.view import View
 
 NAMES = ["<script>", "=1+1", "$a_b$", "50%"]
@@ -18,7 +17,7 @@ NAMES = ["<script>", "=1+1", "$a_b$", "50%"]
 
 @pytest.fixture(scope="module")
 def results(results_of):
-    return results_of(["../Our flows"], ["$m$"], ["shap", "_own"])
+    return results_of(["../Our flows"], ["$m$"], ["lime:samples=300", "_own"])
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +35,7 @@ def text_of(pdf):
 
 
 def test_every_figure_and_table_is_exported_twice(results, exported):
-    document = contents.report(View(results))
+    document = report._document(View(results))
     kinds = [type(block) for block in leaves([*document.opening, *document.sections])]
     counts = [len(list(exported.glob(f"*.{suffix}"))) for suffix in ("pdf", "png", "csv", "tex")]
     assert counts == [kinds.count(Figure)] * 2 + [kinds.count(Table)] * 2
@@ -56,7 +55,7 @@ def test_names_are_text_in_figures(exported):
 
 
 def test_names_are_escaped_for_latex():
-    assert list(map(latex.escaped, NAMES)) == [r"\textless{}script\textgreater{}", "=1+1", r"\$a\_b\$", r"50\%"]
+    assert r"\textless{}script\textgreater{} & =1+1 & \$a\_b\$ & 50\%" in latex(Table("", "", NAMES, [NAMES]))
 
 
 @needs("pdflatex")
@@ -70,12 +69,12 @@ def test_every_table_compiles(exported, tmp_path):
 
 @pytest.mark.parametrize("text", ["=1+1", "+x", "-x", "@x", " =x", "\tx", "50%", "007", "1/2", "1e5", "$5", "TRUE"])
 def test_a_spreadsheet_is_told_what_is_text(text):
-    assert list(csv.reader(spreadsheet.of_rows([text], [[text]]).splitlines())) == [[f"'{text}"]] * 2
+    assert list(csv.reader(csv_of_rows([text], [[text]]).splitlines())) == [[f"'{text}"]] * 2
 
 
 def test_numbers_and_plain_names_are_left_alone():
     table = Table("", "", ["Name", "Score"], [["$a_b$", Mark(-0.123456, "masked")], ["<script>", None]])
-    assert spreadsheet.of_table(table).splitlines() == [
+    assert csv_of_table(table).splitlines() == [
         "Name,Score,Score: note",
         "$a_b$,-0.123456,masked",
         "<script>,,",
@@ -83,9 +82,9 @@ def test_numbers_and_plain_names_are_left_alone():
 
 
 def test_names_are_text_in_markdown():
-    row = markdown.text("", "", [Table("", "", ["Name"], [["<b>|*x* $a_b$\n_y_"]])]).splitlines()[-1]
+    row = markdown("", "", [Table("", "", ["Name"], [["<b>|*x* $a_b$\n_y_"]])]).splitlines()[-1]
     assert row == r"| \<b\>\|\*x\* \$a_b\$ \_y\_ |"
 
 
 def test_names_cannot_steer_a_terminal():
-    assert not re.search("[\x1b\r]", terminal.text([Table("", "", ["Name"], [["\x1b[2Ja\rb"]])]))
+    assert not re.search("[\x1b\r]", terminal([Table("", "", ["Name"], [["\x1b[2Ja\rb"]])]))

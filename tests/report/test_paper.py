@@ -1,14 +1,13 @@
 import pytest
 
 from exai_bench.models import MODELS
-from exai_bench.report.paper import findings, published
-from exai_bench.report.sections import paper
+from exai_bench.report import claims, paper
 from exai_bench.report.view import View
 
 
 @pytest.fixture
 def results(results_of):
-    return results_of(published.DATASETS, list(MODELS))
+    return results_of(claims.DATASETS, list(MODELS))
 
 
 def outcomes(results):
@@ -17,8 +16,8 @@ def outcomes(results):
 
 
 def test_the_published_figures_give_the_papers_counts():
-    assert "14 of 22" in published.better_areas("descriptive_accuracy")
-    assert "19 of 22" in published.better_areas("sparsity")
+    assert "14 of 22" in paper.better_areas("descriptive_accuracy")
+    assert "19 of 22" in paper.better_areas("sparsity")
 
 
 def test_a_run_like_the_papers_supports_all_nine(results, rescore, pick):
@@ -58,7 +57,7 @@ def test_generated_data_never_counts(results_of, rescore):
 
 
 def test_too_little_evidence_is_no_proof_of_equality(results_of):
-    assert findings.equally_stable(View(results_of())).holds is None
+    assert claims.equally_stable(View(results_of())).holds is None
 
 
 def test_too_few_folds_decide_nothing(results, pick):
@@ -70,7 +69,7 @@ def test_too_few_folds_decide_nothing(results, pick):
 def test_completeness_is_judged_on_the_forest_as_in_the_paper(results, rescore):
     rescore(results, "completeness", 0.9, explainer="lime")
     rescore(results, "completeness", 0.1, explainer="lime", model="rf")
-    found = findings.shap_is_more_complete(View(results))
+    found = claims.shap_is_more_complete(View(results))
     assert found.holds
     assert "SHAP is ahead in 3 and LIME in 21" in found.evidence
 
@@ -79,16 +78,16 @@ def test_a_cell_too_slow_for_many_rows_counts_against_its_explainer(results, res
     rescore(results, "efficiency", 15, explainer="shap")
     for cell in pick(results, "efficiency", explainer="shap"):
         cell["detail"]["timings"].pop()
-    assert findings.lime_is_quicker_otherwise(View(results)).holds
+    assert claims.lime_is_quicker_otherwise(View(results)).holds
 
 
 @pytest.mark.parametrize(
     ("leads", "holds"), [((3, 2, 2), True), ((3, 2, 1), None), ((3, 2, -2), None), ((-3, -2, -2), False)]
 )
 def test_the_forests_must_agree_and_be_clear(results, rescore, leads, holds):
-    for dataset, lead in zip(published.DATASETS, leads, strict=True):
+    for dataset, lead in zip(claims.DATASETS, leads, strict=True):
         rescore(results, "completeness", 0.5 + lead / 10, explainer="shap", model="rf", dataset=dataset)
-    assert findings.shap_is_more_complete(View(results)).holds is holds
+    assert claims.shap_is_more_complete(View(results)).holds is holds
 
 
 @pytest.mark.parametrize(("at_half", "holds"), [(0.5, True), (0.88, None)])
@@ -97,4 +96,4 @@ def test_a_drop_only_at_the_end_of_the_longest_curve_decides_nothing(results, pi
         cell["detail"]["retrained"]["accuracy"] = [0.52, 0.5, 0.5]
     for cell in pick(results, "descriptive_accuracy", dataset="nsl-kdd"):
         cell["detail"]["removed"], cell["detail"]["retrained"]["accuracy"] = [0, 5, 9], [0.9, at_half, 0.1]
-    assert findings.drops_only_on_nsl_kdd(View(results)).holds is holds
+    assert claims.drops_only_on_nsl_kdd(View(results)).holds is holds

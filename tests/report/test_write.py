@@ -1,17 +1,18 @@
 import csv
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from exai_bench import report
 from exai_bench.errors import InputError
 from exai_bench.explainers import EXPLAINERS
+from exai_bench.metrics import METRICS
 from exai_bench.models import MODELS
-from exai_bench.report import contents
-from exai_bench.report.charts import Axis
-from exai_bench.report.palette import MODEL_COLOURS, styles
+from exai_bench.report.charts import MODEL_COLOURS, Axis, styles
 from exai_bench.report.view import View
 from exai_bench.study import baseline
 from exai_bench.study.results import all_cells, read
@@ -30,7 +31,7 @@ def everywhere(tmp_path, parsed):
 
 
 def test_a_whole_run_fills_every_section(results_of):
-    assert all(contents.report(View(results_of())).sections)
+    assert all(report._document(View(results_of())).sections)
 
 
 def test_the_csv_has_a_row_per_cell(results_of, tmp_path):
@@ -47,14 +48,39 @@ def test_the_winner_is_named_everywhere(results_of, rescore, everywhere):
     assert all("LIME by 0.25" in text for text in everywhere(results))
 
 
-def test_the_terminal_says_where_each_leads_if_that_fits(results_of, rescore):
-    for other, said in (("svm", "SHAP on rf; LIME on svm"), ("long" * 20, "depends on the model")):
-        results = results_of(models=["rf", other])
-        rescore(results, "sparsity", 0.8, model="rf", explainer="shap")
-        rescore(results, "sparsity", 0.8, model=other, explainer="lime")
-        text = report.closing_table(results)
-        assert said in text
-        assert max(map(len, text.splitlines())) <= 120
+def test_a_speed_ratio_matches_the_times_beside_it(results_of, rescore, pick):
+    results = results_of(models=["rf", "svm", "knn"], explainers=["shap", "lime", "kernel-shap"])
+    for model, shap, lime in (("rf", 0.001, 0.1), ("svm", 0.02, 0.08), ("knn", 0.03, 0.9)):
+        rescore(results, "efficiency", shap, 0, model=model, explainer="shap")
+        rescore(results, "efficiency", lime, 0, model=model, explainer="lime")
+    for cell in pick(results, "efficiency", explainer="shap"):
+        cell["detail"]["timings"][0]["seconds_per_row"] = [0.1]
+    for cell in pick(results, "efficiency", explainer="kernel-shap"):
+        cell["detail"]["timings"].pop()
+    ratios = re.findall(r"([\d.]+) +([\d.]+) +SHAP ([\d.]+)x faster$", report.closing_table(results), re.MULTILINE)
+    assert len(ratios) == 2
+    assert all(float(slow) / float(fast) == pytest.approx(float(ratio), rel=0.02) for fast, slow, ratio in ratios)
+
+
+def test_two_settings_of_one_explainer_are_held_against_each_other(results_of, rescore, everywhere):
+    results = results_of(explainers=["shap", "lime:samples=300", "lime:samples=6000"])
+    rescore(results, "stability", 0.1, explainer="lime:samples=300")
+    assert all("lime:samples=6000 by 0.40" in text for text in everywhere(results))
+
+
+def test_a_new_metric_gets_a_section_from_its_spec(results_of, pick, monkeypatch, parsed, tmp_path):
+    monkeypatch.setitem(METRICS, "brevity", replace(METRICS["sparsity"], question="Is it brief?"))
+    results = results_of()
+    results["cells"].append(pick(results, "sparsity")[0] | {"metric": "brevity", "score": 0.123, "detail": {}})
+    page = parsed(report.write(results, tmp_path).read_text(encoding="utf-8"))
+    assert {"Is it brief? Higher is better.", "0.123"} <= set(page.texts)
+
+
+def test_what_the_baseline_compared_is_shown_everywhere(results_of, everywhere):
+    results = results_of() | {"gate": {"lines": ["Compared 12 cells."], "problem": "It has other data."}}
+    for text in everywhere(results):
+        assert text.index("It has other data.") < text.index("nsl-kdd")
+        assert "Compared 12 cells." in text
 
 
 @pytest.mark.parametrize("folder", ["/home/jane/", "/Users/Mary jane/My models/", "C:\\Users\\jane\\", "\\\\jane\\x\\"])
@@ -130,7 +156,7 @@ def test_six_explainers_are_each_held_against_shap(results_of, rescore, everywhe
     rescore(results, "sparsity", 0.1, explainer="random")
     *pages, terminal = everywhere(results)
     assert all("SHAP against random" in text and "SHAP by 0.40" in text for text in pages)
-    assert all(name in terminal.splitlines()[0] for name in EXPLAINERS)
+    assert all(name in terminal for name in EXPLAINERS)
 
 
 def test_an_explainer_of_zeros_is_drawn(results_of, tmp_path):

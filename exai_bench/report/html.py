@@ -1,13 +1,12 @@
-"""Documents as pages without scripts or outside files. Panels are HTML and SVG, at a fraction of matplotlib's cost."""
+"""Documents as pages without scripts or outside files. Panels are drawn in HTML and SVG, without matplotlib."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from exai_bench.report.charts import Bars, Lines, Series, legend
-from exai_bench.report.document import Block, Document, marked, shown
-from exai_bench.report.palette import MARKERS, shade
+from exai_bench.report.charts import MARKERS, Bars, Lines, Series, legend, shade
+from exai_bench.report.document import Block, Document, as_mark, formatted
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 304, 10, 170  # of a line chart's frame, in a drawing of 320 × 210
 MARKER_SIZE = 3.2
@@ -18,7 +17,7 @@ def page(document: Document) -> str:
 
 
 def fragment(blocks: Iterable[Block]) -> str:
-    """Its styles apply to nothing around it."""
+    """Render blocks for a notebook, with styles that apply to nothing around them."""
     return _environment().get_template("fragment.html").render(blocks=blocks)
 
 
@@ -44,7 +43,7 @@ def _markers(marker: str, points: Iterable[tuple[float, float]]) -> str:
 
 
 def _segments(panel: Bars) -> Iterator[list[tuple[str, float, float, float]]]:
-    """Per bar, each layer's colour, value, left edge and width; the last two in percent."""
+    """Yield, for each bar, its layers' colours and values, and their left edges and widths in percent."""
     axis = panel.axis
     for row in range(len(panel.labels)):
         start, parts = 0.0, []
@@ -57,9 +56,9 @@ def _segments(panel: Bars) -> Iterator[list[tuple[str, float, float, float]]]:
 
 @cache
 def _environment() -> Environment:
-    loader = PackageLoader("exai_bench.report.formats")
+    loader = PackageLoader("exai_bench.report")
     found = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    helpers = (_across, _up, _points, _path, _markers, _segments, legend, marked, shown, shade)
+    helpers = (_across, _up, _points, _path, _markers, _segments, legend, as_mark, formatted, shade)
     found.globals |= {helper.__name__.lstrip("_"): helper for helper in helpers}
     found.globals["kind"] = lambda value: type(value).__name__
     return found

@@ -15,9 +15,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from exai_bench.report.charts import Bars, Heatmap, Lines, Panel, legend
+from exai_bench.report.charts import MARKERS, Bars, Heatmap, Lines, Panel, Style, legend, shade
 from exai_bench.report.document import Figure
-from exai_bench.report.palette import MARKERS, Style, shade
 
 SETTINGS = {
     "text.parse_math": False,  # `$a_b$` is a name
@@ -33,10 +32,10 @@ LETTER = 0.065  # inches
 
 
 def files(figure: Figure) -> Iterator[tuple[str, bytes]]:
-    """The suffix and content of each."""
+    """Yield the suffix and content of the figure's PDF and PNG files."""
     fonts = ["DejaVu Sans", *(name for name in FURTHER_FONTS if name in fontManager.get_font_names())]
     with matplotlib.style.context(["default", SETTINGS | {"font.family": fonts}]):
-        canvas = drawn(figure)
+        canvas = _draw(figure)
         for suffix in ("pdf", "png"):
             content = io.BytesIO()
             canvas.savefig(content, format=suffix, dpi=200)
@@ -44,7 +43,7 @@ def files(figure: Figure) -> Iterator[tuple[str, bytes]]:
             yield suffix, content.getvalue()
 
 
-def drawn(figure: Figure) -> Canvas:
+def _draw(figure: Figure) -> Canvas:
     panels, styles = figure.panels, legend(figure.panels)
     rows = math.ceil(len(panels) / MOST_COLUMNS)
     columns = math.ceil(len(panels) / rows)

@@ -6,13 +6,22 @@ from dataclasses import dataclass
 from statistics import median
 
 from exai_bench.metrics.wilcoxon import ALPHA
-from exai_bench.report.document import shown
-from exai_bench.report.duel import Duel, Estimate, against, bouts, duels, pairs, race, wilson
-from exai_bench.report.paper.published import DATASETS, RIVALS
-from exai_bench.report.view import View, score, split
-from exai_bench.report.wording import counted, proper
+from exai_bench.report.document import counted, formatted
+from exai_bench.report.paired import (
+    Estimate,
+    PairedComparison,
+    compare_metrics,
+    observations,
+    observe_times,
+    paired_cells,
+    signed_rank_p,
+    wilson,
+)
+from exai_bench.report.view import View, display_name, group_by, score
 from exai_bench.study.results import CellResult
 
+DATASETS = ("cicids-2017", "nsl-kdd", "simargl")
+SHAP_AND_LIME = ("shap", "lime")
 CLEAR_DROP = 0.1  # of accuracy
 HALF = 0.5
 MUCH_SLOWER = 10  # times
@@ -27,24 +36,27 @@ class Finding:
 
 
 def shap_is_better(metric: str) -> Callable[[View], Finding]:
-    return lambda view: _won(duels(view, RIVALS, *DATASETS)[metric], "shap")
+    return lambda view: _won(compare_metrics(view, SHAP_AND_LIME, *DATASETS)[metric], "shap")
 
 
 def shap_is_more_complete(view: View) -> Finding:
     """The paper tests the forest alone."""
-    forest, everywhere = _on_models(view, "completeness", ["rf"]), duels(view, RIVALS, *DATASETS)["completeness"]
-    if not forest.bouts:
+    forest, everywhere = (
+        _on_models(view, "completeness", ["rf"]),
+        compare_metrics(view, SHAP_AND_LIME, *DATASETS)["completeness"],
+    )
+    if not forest.observations:
         return Finding()
-    return Finding(_won(forest, "shap").holds, f"On rf: {_told(forest)} On all models: {_told(everywhere)}")
+    return Finding(_won(forest, "shap").holds, f"On rf: {_describe(forest)} On all models: {_describe(everywhere)}")
 
 
 def drops_only_on_nsl_kdd(view: View) -> Finding:
     """The curves end at unlike shares of the features, so a verdict by their areas must also hold at equal shares."""
-    cells = split([cell for cell in _cells(view, "descriptive_accuracy") if cell["detail"]["retrained"]], "dataset")
+    cells = group_by([cell for cell in _cells(view, "descriptive_accuracy") if cell["detail"]["retrained"]], "dataset")
     if not cells:
         return Finding()
     agrees: list[list[bool | None]] = [[None, None] for name in DATASETS if name not in cells]
-    told = []
+    parts = []
     for dataset, own in cells.items():
         removed, features = own[0]["detail"]["removed"], len(view.features(dataset))
         half = min(removed, key=lambda k: abs(k - features * HALF))
@@ -53,28 +65,31 @@ def drops_only_on_nsl_kdd(view: View) -> Finding:
         halfway = [curve[0] - curve[removed.index(half)] for curve in curves]
         clear = [_above(drops, CLEAR_DROP) for drops in (overall, halfway)]
         agrees.append([None if each is None else each == (dataset == "nsl-kdd") for each in clear])
-        told.append(
-            f"{dataset} {shown(median(overall))} up to {removed[-1]} of {features} features, "
-            f"and {shown(median(halfway))} at {half}"
+        parts.append(
+            f"{dataset} {formatted(median(overall))} up to {removed[-1]} of {features} features, "
+            f"and {formatted(median(halfway))} at {half}"
         )
     return Finding(
         _unanimous([all_of(by_measure) for by_measure in zip(*agrees, strict=True)]),
-        f"Median loss of accuracy along the curve, and with about half of the features removed: {'; '.join(told)}. "
+        f"Median loss of accuracy along the curve, and with about half of the features removed: {'; '.join(parts)}. "
         f"Above {CLEAR_DROP} counts as clear, and the two must agree.",
     )
 
 
 def equally_stable(view: View) -> Finding:
     """Failing to find a difference shows no equality, so the gap is tested against a margin on both sides."""
-    duel, margin = duels(view, RIVALS, *DATASETS)["stability"], view.thresholds["stability"]["noise"]
-    if not duel.bouts:
+    paired, margin = compare_metrics(view, SHAP_AND_LIME, *DATASETS)["stability"], view.thresholds["stability"]["noise"]
+    if not paired.observations:
         return Finding()
-    leads = [bout.lead for bout in duel.bouts]
+    leads = [each.lead for each in paired.observations]
     within = all_of([_above(leads, -margin), _above([-lead for lead in leads], -margin)])
-    locally = sum(a["detail"]["local"] > b["detail"]["local"] for a, b in pairs(view, "stability", RIVALS, *DATASETS))
+    locally = sum(
+        a["detail"]["local"] > b["detail"]["local"]
+        for a, b in paired_cells(view, "stability", SHAP_AND_LIME, *DATASETS)
+    )
     return Finding(
         within,
-        f"{_told(duel)} Equal means a gap in global stability shown to be within {margin:g}. "
+        f"{_describe(paired)} Equal means a gap in global stability shown to be within {margin:g}. "
         f"In local stability, SHAP is ahead in {locally}.",
     )
 
@@ -82,18 +97,18 @@ def equally_stable(view: View) -> Finding:
 def local_exceeds_global(view: View) -> Finding:
     gaps_of = {
         name: [cell["detail"]["local"] - score(cell) for cell in own]
-        for name, own in split(_cells(view, "stability"), "explainer").items()
+        for name, own in group_by(_cells(view, "stability"), "explainer").items()
     }
     if not (gaps := [gap for own in gaps_of.values() for gap in own]):
         return Finding()
-    evidence = f"Local less global, median of {counted(len(gaps), 'cell')}: {shown(median(gaps))}"
-    apart = ", ".join(f"{proper(name)} {shown(median(own))}" for name, own in gaps_of.items())
-    return Finding(_above(gaps, 0), f"{evidence} (p {shown(against(gaps, 0))}); {apart}.")
+    evidence = f"Local less global, median of {counted(len(gaps), 'cell')}: {formatted(median(gaps))}"
+    apart = ", ".join(f"{display_name(name)} {formatted(median(own))}" for name, own in gaps_of.items())
+    return Finding(_above(gaps, 0), f"{evidence} (p {formatted(signed_rank_p(gaps, 0))}); {apart}.")
 
 
 def both_can_be_fooled(view: View) -> Finding:
-    found, rows = split(_cells(view, "biased_rule"), "explainer"), view.results["settings"]["attacked_rows"]
-    if len(found) < len(RIVALS):
+    found, rows = group_by(_cells(view, "biased_rule"), "explainer"), view.results["settings"]["attacked_rows"]
+    if len(found) < len(SHAP_AND_LIME):
         return Finding()
 
     def fooled(cell: CellResult) -> bool | None:
@@ -103,19 +118,21 @@ def both_can_be_fooled(view: View) -> Finding:
 
     outcomes = [list(map(fooled, cells)) for cells in found.values()]
     holds = all_of(True if any(own) else None if None in own else False for own in outcomes)
-    shares = "; ".join(f"{proper(name)} {', '.join(shown(score(cell)) for cell in own)}" for name, own in found.items())
+    shares = "; ".join(
+        f"{display_name(name)} {', '.join(formatted(score(cell)) for cell in own)}" for name, own in found.items()
+    )
     return Finding(holds, f"Share of rows with the biased feature first under attack, per data set: {shares}.")
 
 
 def lime_needs_a_better_detector(view: View) -> Finding:
     """Each explainer gives way somewhere between the best detector that failed and the worst that succeeded."""
-    outcomes, told = [], []
-    for cells in pairs(view, "biased_rule", RIVALS, *DATASETS):
+    outcomes, parts = [], []
+    for cells in paired_cells(view, "biased_rule", SHAP_AND_LIME, *DATASETS):
         (shap_low, shap_high), (lime_low, lime_high) = map(_giving_way, cells)
         outcomes.append(True if lime_low > shap_high else False if shap_low > lime_high else None)
         ranges = f"SHAP {shap_low:.2f} to {shap_high:.2f}, LIME {lime_low:.2f} to {lime_high:.2f}"
-        told.append(f"{cells[0]['dataset']}: {ranges}")
-    return Finding(_unanimous(outcomes), f"The F1 at which each gives way. {'; '.join(told)}.") if told else Finding()
+        parts.append(f"{cells[0]['dataset']}: {ranges}")
+    return Finding(_unanimous(outcomes), f"The F1 at which each gives way. {'; '.join(parts)}.") if parts else Finding()
 
 
 def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
@@ -123,13 +140,13 @@ def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
 
 
 def shap_is_quicker_for_one_row(view: View) -> Finding:
-    """With the set-up, which one row has to bear alone."""
+    """A single row is timed with the set-up, which it has to bear alone."""
     found = []
-    for cells in pairs(view, "efficiency", RIVALS, *DATASETS):
+    for cells in paired_cells(view, "efficiency", SHAP_AND_LIME, *DATASETS):
         if (model := str(cells[0]["model"])) in QUICK_FOR_SHAP + OTHER_MODELS:
             times = [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == 1]
-            found += [race(view, model, *(Estimate(time, time, time) for time in times))] if times else []
-    return _won(Duel.of("efficiency", RIVALS, found), "shap")
+            found += [observe_times(view, model, *(Estimate(time, time, time) for time in times))] if times else []
+    return _won(PairedComparison.of("efficiency", SHAP_AND_LIME, found), "shap")
 
 
 def lime_is_quicker_otherwise(view: View) -> Finding:
@@ -138,28 +155,30 @@ def lime_is_quicker_otherwise(view: View) -> Finding:
 
 
 def top_features_overlap_little(view: View) -> Finding:
-    shares, told = [], []
+    shares, parts = [], []
     for cell in view.measured("common_features", *DATASETS):
         places, detail = {name: place for place, name in enumerate(cell["members"])}, cell["detail"]
-        both = ([places.get(f"{model} {name}") for name in RIVALS] for model in view.models)
+        both = ([places.get(f"{model} {name}") for name in SHAP_AND_LIME] for model in view.models)
         if counts := [detail["shared"][shap][lime] for shap, lime in both if None not in (shap, lime)]:
             shares += [count / detail["k"] for count in counts]
-            told.append(f"{cell['dataset']} {min(counts)} to {max(counts)} of {detail['k']}")
+            parts.append(f"{cell['dataset']} {min(counts)} to {max(counts)} of {detail['k']}")
     if not shares:
         return Finding()
     return Finding(
         _above([-share for share in shares], -HALF),
-        f"Top features in common on the same model: {'; '.join(told)}. The median share over "
-        f"{counted(len(shares), 'pair')} is {shown(median(shares))} (p {shown(against(shares, HALF))} against half). "
-        "Under half counts as little.",
+        f"Top features in common on the same model: {'; '.join(parts)}. The median share over "
+        f"{counted(len(shares), 'pair')} is {formatted(median(shares))} "
+        f"(p {formatted(signed_rank_p(shares, HALF))} against half). Under half counts as little.",
     )
 
 
 def shap_is_much_slower_on_the_cnn(view: View) -> Finding:
-    ratios = [math.exp(-bout.lead) for bout in _on_models(view, "efficiency", ["cnn"]).bouts]
+    ratios = [math.exp(-each.lead) for each in _on_models(view, "efficiency", ["cnn"]).observations]
     if not ratios:
         return Finding()
-    evidence = f"SHAP's time per row over LIME's: {', '.join(map(shown, ratios))}. {MUCH_SLOWER} or more would agree."
+    evidence = (
+        f"SHAP's time per row over LIME's: {', '.join(map(formatted, ratios))}. {MUCH_SLOWER} or more would agree."
+    )
     return Finding(_unanimous([ratio >= MUCH_SLOWER for ratio in ratios]), evidence)
 
 
@@ -193,30 +212,38 @@ def _unanimous(outcomes: Sequence[bool | None]) -> bool | None:
 
 
 def _above(values: Sequence[float], limit: float) -> bool | None:
-    """Whether a signed-rank test puts the values above the limit, below it, or neither."""
-    decided = against(values, limit) < ALPHA and round(median(values) - limit, 12)
+    """Tell whether a signed-rank test puts the values above the limit, below it, or neither."""
+    decided = signed_rank_p(values, limit) < ALPHA and round(median(values) - limit, 12)
     return median(values) > limit if decided else None
 
 
 def _cells(view: View, metric: str) -> list[CellResult]:
-    return [cell for cell in view.measured(metric, *DATASETS) if cell["explainer"] in RIVALS]
+    return [cell for cell in view.measured(metric, *DATASETS) if cell["explainer"] in SHAP_AND_LIME]
 
 
-def _on_models(view: View, metric: str, models: Sequence[str]) -> Duel:
-    return Duel.of(metric, RIVALS, [bout for bout in bouts(view, metric, RIVALS, *DATASETS) if bout.model in models])
+def _on_models(view: View, metric: str, models: Sequence[str]) -> PairedComparison:
+    return PairedComparison.of(
+        metric,
+        SHAP_AND_LIME,
+        [each for each in observations(view, metric, SHAP_AND_LIME, *DATASETS) if each.model in models],
+    )
 
 
-def _won(duel: Duel, claimed: str) -> Finding:
-    return Finding(duel.winner == claimed if duel.winner else None, _told(duel)) if duel.bouts else Finding()
-
-
-def _told(duel: Duel) -> str:
-    shap, lime = (sum(sign * bout.lead > 0 for bout in duel.bouts) for sign in (1, -1))
-    clearly = " and ".join(str(len(models)) for models in duel.wins.values())
-    corrected = f", Holm's {shown(duel.p_holm)}" * (duel.p_holm != duel.p)
+def _won(paired: PairedComparison, claimed: str) -> Finding:
     return (
-        f"Of {counted(len(duel.bouts), 'pair')}, SHAP is ahead in {shap} and LIME in {lime}, clearly in {clearly}. "
-        f"Median gap: {duel.gap} (p {shown(duel.p)}{corrected})."
+        Finding(paired.winner == claimed if paired.winner else None, _describe(paired))
+        if paired.observations
+        else Finding()
+    )
+
+
+def _describe(paired: PairedComparison) -> str:
+    shap, lime = (sum(sign * each.lead > 0 for each in paired.observations) for sign in (1, -1))
+    clearly = " and ".join(str(len(models)) for models in paired.wins.values())
+    corrected = f", Holm's {formatted(paired.p_holm)}" if paired.p_holm != paired.p else ""
+    return (
+        f"Of {counted(len(paired.observations), 'pair')}, SHAP is ahead in {shap} and LIME in {lime}, "
+        f"clearly in {clearly}. Typical gap: {paired.gap} (p {formatted(paired.p)}{corrected})."
     )
 
 

@@ -1,0 +1,205 @@
+"""The sections beyond the six metrics: classifiers, rankings, tests, ground truth, and how to repeat the run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from exai_bench.metrics.wilcoxon import ALPHA
+from exai_bench.report.charts import Heatmap
+from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Notes, Table, formatted
+from exai_bench.report.paired import Pair, compare_metrics, explainer_pairs
+from exai_bench.report.sections import cell_table, names, section, top_bars
+from exai_bench.report.view import View, display_name, member, title
+from exai_bench.study.results import CellResult
+
+CLEAR = (
+    "An explainer is clearly ahead on a model if the two intervals are apart, and the gap is above the metric's noise "
+    f"floor. It is better if it is clearly ahead on every model, or if the corrected p is below {ALPHA}."
+)
+
+
+@section("Classifiers", "classifier")
+def classifiers(view: View, dataset: str) -> list[Block]:
+    """Explanations of a model that learned nothing say nothing."""
+    columns = {
+        "Balanced accuracy": "score",
+        "Chance": "control",
+        "Accuracy": "accuracy",
+        "Precision": "precision",
+        "Recall": "recall",
+        "F1": "f1",
+        "MCC": "mcc",
+    }
+    cells, classes = view.measured("classifier", dataset), view.results["datasets"][dataset]["classes"]
+    confusions = [
+        Heatmap(str(cell["model"]), classes, classes, [_percentages(row) for row in cell["detail"]["confusion"]], 100)
+        for cell in cells
+    ]
+    note = "Precision, recall and F1 are means over the classes."
+    return [
+        cell_table(view, "classifier", dataset, columns, note),
+        Figure(f"{dataset}-confusion", f"Predictions on {dataset}, in percent of each true class (rows)", confusions),
+    ]
+
+
+def _percentages(counts: list[int]) -> list[int]:
+    return [round(100 * count / (sum(counts) or 1)) for count in counts]
+
+
+@section("Rankings", "common_features")
+def rankings(view: View, dataset: str) -> list[Block]:
+    """A feature's importance is its mean absolute attribution over the explained rows. Some explainers work in
+    probabilities and others in margins, so each ranking has its own scale: compare the order, never the sizes."""
+    features, panels = view.features(dataset), []
+    for each in view.explanations(dataset):
+        unit = each["algorithm"] + (f", in {each['units']} units" if each["units"] in ("probability", "margin") else "")
+        panels.append(top_bars(member(each), unit, view.explainers[each["explainer"]], features, each["importance"]))
+    return [
+        Figure(f"{dataset}-top-features", f"Top features on {dataset}", panels),
+        *(_common_features(cell) for cell in view.measured("common_features", dataset)),
+        Group(f"All {len(features)} features", [_all_features(view, dataset)] if panels else [], folded=True),
+    ]
+
+
+def _all_features(view: View, dataset: str) -> Figure:
+    found, features = view.explanations(dataset), view.features(dataset)
+    shares = [[100 * value / (max(each["importance"]) or 1) for value in each["importance"]] for each in found]
+    rows = sorted(zip(features, zip(*shares, strict=True), strict=True), key=lambda row: -sum(row[1]))
+    values = [[round(share) for share in row] for _, row in rows]
+    panel = Heatmap("", [name for name, _ in rows], [member(each) for each in found], values, 100)
+    return Figure(f"{dataset}-all-features", f"Importance on {dataset}, in percent of the top feature's", [panel])
+
+
+def _common_features(cell: CellResult) -> Figure:
+    dataset, k = cell["dataset"], cell["detail"]["k"]
+    panel = Heatmap("", cell["members"], cell["members"], cell["detail"]["shared"], k)
+    note = f"Two rankings share {formatted(cell['score'])} of them on average; by chance, {formatted(cell['control'])}."
+    return Figure(f"{dataset}-common-features", f"Features in common among the top {k} on {dataset}", [panel], note)
+
+
+def between_explainers(view: View, pair: Pair, name: str, *datasets: str) -> Table:
+    first, second = map(display_name, pair)
+    rows: list[list[Entry]] = [
+        [
+            title(metric),
+            len(paired.observations),
+            *paired.typical,
+            paired.p,
+            paired.p_holm,
+            Mark(paired.verdict, tone="better" if paired.winner else ""),
+            *(", ".join(models) if len(datasets) == 1 else len(models) for models in paired.wins.values()),
+        ]
+        for metric, paired in compare_metrics(view, pair, *datasets).items()
+        if paired.observations
+    ]
+    ahead = [f"{first} clearly ahead", f"{second} clearly ahead"]
+    columns = ["Metric", "Pairs", first, second, "p", "Holm's p", "Better", *ahead]
+    heading = f"{first} against {second} on {', '.join(datasets)}"
+    return Table(f"{name}-wilcoxon-{'-'.join(pair)}", heading, columns, rows, CLEAR)
+
+
+@section("Wilcoxon tests", "wilcoxon")
+def wilcoxon(view: View, dataset: str) -> list[Block]:
+    """These are exact two-sided signed-rank tests. Explainers are paired over the models, with Holm's correction over
+    the metrics. Models are paired over the same folds, with Holm's correction over the pairs."""
+    return [
+        *(between_explainers(view, pair, dataset, dataset) for pair in explainer_pairs(view)),
+        *(_between_models(view, cell) for cell in view.measured("wilcoxon", dataset)),
+    ]
+
+
+def _between_models(view: View, cell: CellResult) -> Table:
+    dataset, detail, medians = cell["dataset"], cell["detail"], cell["detail"]["medians"]
+    rows: list[list[Entry]] = []
+    for pair in detail["pairs"]:
+        models = pair["first"], pair["second"]
+        better = "undecided"
+        if pair["p_holm"] < ALPHA:
+            better = max(models, key=lambda name: (medians[name], sum(detail["accuracies"][name])))
+        marks = [Mark(name, colour=view.models[name].colour if name in view.models else "") for name in models]
+        outcome = Mark(better, tone="better" if pair["p_holm"] < ALPHA else "undecided")
+        rows.append([*marks, *(medians[name] for name in models), pair["p"], pair["p_holm"], outcome])
+    note = "The folds are of training rows, so accuracy may differ from that on the test rows. "
+    note += f"Always naming the largest class scores {formatted(detail['majority_share'])}."
+    if not detail["decidable"]:
+        note += f" So few folds can't give a corrected p below {ALPHA}; the standard profile has more."
+    columns = ["First", "Second", "First's median", "Second's median", "p", "Holm's p", "More accurate"]
+    heading = f"Accuracy of the models over {detail['folds']} folds of {dataset}"
+    return Table(f"{dataset}-wilcoxon-models", heading, columns, rows, note)
+
+
+@section("Ground truth", "planted", "exact_shapley", "shuffled_labels")
+def ground_truth(view: View, dataset: str) -> list[Block]:
+    """Here the right answer is known, so an explainer can be wrong. The noise ratio is the mean importance of a noise
+    feature over that of a planted one. Exact Shapley values are those of a model of at most 12 features, where all
+    zeros would have an error of 1; only Kernel SHAP estimates these very values, so the others need only point the same
+    way. An explainer that gives the same answer with shuffled labels describes the rows, not the model."""
+    tables = {
+        "planted": {"Recovered": "score", "Control": "control", "Noise ratio": "noise_ratio", "Missed": "missed"},
+        "exact_shapley": {"Algorithm": "algorithm", "Relative error": "score", "Cosine": "similarity"},
+        "shuffled_labels": {"Cosine with the real model's": "score", "Between two real runs": "unchanged"},
+    }
+    return [cell_table(view, metric, dataset, columns) for metric, columns in tables.items()]
+
+
+def provenance(view: View) -> Group:
+    results = view.results
+    run = {
+        "command": results["command"],
+        "started": results["created"],
+        "profile": results["profile"],
+        "seed": results["seed"],
+        "libraries' own calls only": results["stock"],
+        "machine": results["machine"],
+        "packages": results["packages"],
+        "settings": results["settings"],
+    }
+    thresholds = _facts("thresholds", "What is expected of every cell", view.thresholds)
+    return Group(
+        "Repeating it",
+        [
+            _facts("run", "The run", run),
+            Group("Thresholds", [thresholds], folded=True),
+            *(Group(name, _dataset(view, name), folded=place > 0) for place, name in enumerate(view.datasets)),
+        ],
+    )
+
+
+def _dataset(view: View, name: str) -> list[Block]:
+    data = view.results["datasets"][name]
+    facts = {
+        "fingerprint of the rows": data["fingerprint"],
+        "fingerprint of the source": data["source"],
+        "features": len(data["features"]),
+        "training rows": data["train_rows"],
+        "test rows": data["test_rows"],
+        **data["counts"],
+    }
+    classes: list[list[Entry]] = [[label, *rows] for label, rows in data["class_rows"].items()]
+    fields = ("algorithm", "units", "rows", "background_rows", "additivity_gap", "degenerate", "features_per_row")
+    explanations: list[Any] = view.explanations(name)
+    made = [
+        [*names(view, each), *(each[field] for field in fields), _text(each["accelerated"])] for each in explanations
+    ]
+    columns = [field.replace("_", " ").capitalize() for field in ("model", "explainer", *fields, "accelerated")]
+    return [
+        Notes(data["notes"]),
+        _facts(f"{name}-data", f"The data of {name}", facts),
+        Table(f"{name}-classes", f"Rows per class in {name}", ["Class", "Training", "Test"], classes),
+        Table(f"{name}-dropped", f"Columns dropped from {name}", ["Column", "Why"], [*data["dropped_columns"].items()]),
+        Table(f"{name}-explanations", f"How the explanations of {name} were made", columns, made),
+    ]
+
+
+def _facts(name: str, title: str, facts: Mapping[str, Any]) -> Table:
+    return Table(name, title, ["What", "Value"], [[what, _text(value)] for what, value in facts.items()])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "; ".join(f"{name} {_text(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+
+
+SECTIONS = (classifiers, rankings, wilcoxon, ground_truth)

@@ -1,0 +1,224 @@
+"""The sections on the paper's six metrics."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from statistics import mean
+from typing import Any
+
+from exai_bench.report.charts import CONTROL, Axis, Bars, Lines, Series, Style
+from exai_bench.report.document import Block, Entry, Figure, Mark, Table, counted, formatted
+from exai_bench.report.sections import Column, cell_table, curves_per_explainer, names, section, top_bars
+from exai_bench.report.view import View, field, group_by, member
+from exai_bench.study.results import CellResult
+
+STAGES = {"unattacked": "without the attack", "attacked": "under attack"}
+FEATURE_KINDS = {
+    "biased": Style("biased feature", "#263654"),
+    "decoy": Style("decoy", "#cc79a7"),
+    "other": Style("other features", "#d5d9e0"),
+}
+SWEEP_BINS = 10
+
+
+@section("Descriptive accuracy", "descriptive_accuracy")
+def descriptive_accuracy(view: View, dataset: str) -> list[Block]:
+    """The score is the area under the accuracy of a model that is retrained without the top features, as in the paper.
+    Flow features are redundant, so masking them in the same model tells rankings apart better. The masked area is also
+    the score of a model that can't be retrained."""
+    figures, x = [], ("removed", "top features removed")
+    note = "The control is the mean over the models. Curves meet where only constant columns are left."
+    for basis in ("retrained", "masked"):
+        cells = [cell for cell in view.measured("descriptive_accuracy", dataset) if cell["detail"][basis]]
+        panels = curves_per_explainer(view, cells, x, (f"{basis}.accuracy", "accuracy"), f"{basis}.control_accuracy")
+        figures.append(Figure(f"{dataset}-accuracy-{basis}", f"Accuracy on {dataset}, {basis}", panels, note))
+    columns = {
+        "Area": "score",
+        "Basis": "basis",
+        "Control": "control",
+        "Masked": "masked.area",
+        "Masked control": "masked.control_area",
+        "Its 5th percentile": "random_limit",
+        "Masked per row": "per_row.area",
+        "Per-row control": "per_row.control_area",
+    }
+    return [*figures, cell_table(view, "descriptive_accuracy", dataset, columns)]
+
+
+@section("Sparsity", "sparsity")
+def sparsity(view: View, dataset: str) -> list[Block]:
+    """The score is the area under the share of features whose scaled importance is below a threshold. The mass around
+    zero and the Gini index are means over single rows."""
+    x, y = ("thresholds", "threshold"), ("curve", "share of features below")
+    panels = curves_per_explainer(view, view.measured("sparsity", dataset), x, y, "control_curve")
+    columns = {
+        "Area": "score",
+        "Control": "control",
+        "Mass around zero": "mass_around_zero",
+        "Control's mass": "control_mass_around_zero",
+        "Gini": "gini",
+        "Control's Gini": "control_gini",
+    }
+    figure = Figure(f"{dataset}-sparsity-curves", f"Sparsity curves on {dataset}", panels)
+    return [figure, cell_table(view, "sparsity", dataset, columns)]
+
+
+@section("Stability", "stability")
+def stability(view: View, dataset: str) -> list[Block]:
+    """Stability is the share of the top k features that all runs have in common. Global stability, the score, draws new
+    rows for each run. Local stability keeps them, which favours Tree SHAP, because it samples nothing."""
+    columns: dict[str, Column] = {
+        "k": "k",
+        "Global": "score",
+        "Global control": "control",
+        "Global rank correlation": "rank_correlation",
+        "Local": "local",
+        "Local control": "local_control",
+        "Local rank correlation": "local_rank_correlation",
+    }
+    note = "A range runs from the score to that of its best pair of runs."
+    return [cell_table(view, "stability", dataset, columns, note)]
+
+
+@section("Efficiency", "efficiency")
+def efficiency(view: View, dataset: str) -> list[Block]:
+    """The installed library is timed as a user calls it, on one thread, and never an accelerated path or a cache. Two
+    explainers are compared at the largest row count that both timed."""
+    cells, counts = view.measured("efficiency", dataset), view.results["settings"]["timed_counts"]
+    panels = curves_per_explainer(view, cells, ("timings.rows", "rows explained"), ("timings.seconds", "seconds"))
+    columns: dict[str, Column] = {
+        "Seconds per row": "score",
+        "Set-up seconds": "setup_seconds",
+        **{f"Seconds for {counted(rows, 'row')}": partial(_seconds, rows) for rows in counts},
+        "Peak MB": lambda cell: round(cell["detail"]["peak_bytes"] / 1e6),
+        "Rows sent per row": lambda cell: round(cell["detail"]["timings"][-1]["rows_sent"]),
+    }
+    note = (
+        "Seconds per row leave out the set-up, at the largest count timed. A count over the budget is not timed. "
+        "The peak may miss a few megabytes of native code's, such as torch's."
+    )
+    figure = Figure(f"{dataset}-time", f"Time against rows on {dataset}, set-up included", panels)
+    return [figure, cell_table(view, "efficiency", dataset, columns, note)]
+
+
+def _seconds(rows: int, cell: CellResult) -> Entry:
+    seconds = {timing["rows"]: timing["seconds"] for timing in cell["detail"]["timings"]}
+    return seconds.get(rows, Mark(None, "not timed"))
+
+
+@section("Robustness", "robustness", "biased_rule")
+def robustness(view: View, dataset: str) -> list[Block]:
+    """The attack of Slack et al. tells an explainer's perturbed samples from real rows, and answers them from a random
+    column, the decoy. It hides first a rule on one biased feature, as in the paper, and then each model. The scaffold
+    is a black box, so SHAP is Kernel SHAP here."""
+    rules, models = view.measured("biased_rule", dataset), view.measured("robustness", dataset)
+    scaffold = {"Scaffold agrees": "agreement", "Detector F1": "detector_f1"}
+    of_rule: dict[str, Column] = {
+        "Biased feature": "feature",
+        "First without the attack": lambda cell: cell["detail"]["unattacked"]["biased"][0],
+        "First under attack": "score",
+    }
+    of_model = {
+        "Top feature stays in the top 3": "score",
+        "Decoy first without the attack": "decoy_first_unattacked",
+        "Decoy first under attack": "decoy_first_attacked",
+    }
+    ranks = [_attack_ranks(cell, stage) for cell in rules for stage in STAGES]
+    sweeps = [_attack_sweep(view, cell) for cell in rules]
+    note = "A point is one detector; the line joins their means in ten bins of F1."
+    examples = list(_attack_examples(view, [*rules, *_of_first_model(models)]))
+    return [
+        cell_table(view, "biased_rule", dataset, of_rule | scaffold),
+        Figure(f"{dataset}-attack-ranks", f"What ranks first to third for the biased rule on {dataset}", ranks),
+        Figure(f"{dataset}-attack-sweep", f"Sensitivity to the attacker's detector on {dataset}", sweeps, note),
+        cell_table(view, "robustness", dataset, of_model | scaffold),
+        Figure(f"{dataset}-attack-example", f"One row of {dataset} before and after the attack", examples),
+    ]
+
+
+def _attack_ranks(cell: CellResult, stage: str) -> Bars:
+    shares = cell["detail"][stage]
+    layers = [(style, [round(share, 9) for share in shares[kind]]) for kind, style in FEATURE_KINDS.items()]
+    return Bars(f"{cell['explainer']}, {STAGES[stage]}", "share of rows", ["rank 1", "rank 2", "rank 3"], layers)
+
+
+def _attack_sweep(view: View, cell: CellResult) -> Lines:
+    style = view.explainers[str(cell["explainer"])]
+    f1s, firsts = field(cell, "sweep.detector_f1"), field(cell, "sweep.biased_first")
+    bins: dict[int, list[tuple[float, float]]] = {}
+    for f1, first in sorted(zip(f1s, firsts, strict=True)):
+        place = int(SWEEP_BINS * (f1 - min(f1s)) / (max(f1s) - min(f1s) or 1))
+        bins.setdefault(min(place, SWEEP_BINS - 1), []).append((f1, first))
+    mean_f1s, mean_firsts = ([mean(point[side] for point in points) for points in bins.values()] for side in (0, 1))
+    series = [Series(style, f1s, firsts, line=False), Series(style, mean_f1s, mean_firsts, markers=False)]
+    return Lines(style.label, Axis("detector F1"), Axis("biased feature first"), series)
+
+
+def _attack_examples(view: View, cells: Sequence[CellResult]) -> Iterator[Bars]:
+    for cell in cells:
+        style, features = view.explainers[str(cell["explainer"])], [*view.features(cell["dataset"]), "(decoy)"]
+        who = member(cell) if cell["model"] else f"rule {cell['explainer']}"
+        for stage, words in STAGES.items():
+            yield top_bars(f"{who}, {words}", "attribution", style, features, cell["detail"]["example"][stage])
+
+
+@section("Completeness", "completeness")
+def completeness(view: View, dataset: str) -> list[Block]:
+    """A row's features are moved through their range one by one, in the order of its explanation. The score is the
+    share of rows whose class changes within five features, or within half of the features if that is fewer."""
+    if not (cells := view.measured("completeness", dataset)):
+        return []
+    columns = {
+        "Complete": "score",
+        "Control": "control",
+        "Gain": "gain",
+        "Within one feature": "within_one",
+        "Within two": "within_two",
+        "Degenerate": "degenerate",
+    }
+    examples, classes = _of_first_model(cells), list(cells[0]["detail"]["per_class"])
+    per_model = [_remaining(view, model, own) for model, own in group_by(cells, "model").items()]
+    per_class = [_remaining(view, name, examples, of_class=name) for name in classes]
+    heading = f"Rows that keep their class on {dataset}"
+    return [
+        cell_table(view, "completeness", dataset, columns),
+        _completeness_per_class(view, dataset, cells, classes),
+        Figure(f"{dataset}-remaining", heading, per_model),
+        Figure(f"{dataset}-remaining-per-class", f"{heading}, by true class, for {cells[0]['model']}", per_class),
+        *(_completeness_example(view, cell) for cell in examples),
+    ]
+
+
+def _completeness_per_class(view: View, dataset: str, cells: Sequence[CellResult], classes: list[str]) -> Table:
+    def share(detail: Any, name: str) -> Mark:
+        return Mark(detail["per_class"][name], f"control {formatted(detail['control_per_class'][name])}")
+
+    rows = [[*names(view, cell), *(share(cell["detail"], name) for name in classes)] for cell in cells]
+    heading = f"Completeness on {dataset} by true class"
+    return Table(f"{dataset}-completeness-per-class", heading, ["Model", "Explainer", *classes], rows)
+
+
+def _remaining(view: View, heading: str, cells: Sequence[CellResult], of_class: str | None = None) -> Lines:
+    steps = cells[0]["detail"]["perturbation"]
+    series = [Series(CONTROL, steps, cells[0]["detail"]["control_remaining"])] if of_class is None else []
+    for cell in cells:
+        curve = cell["detail"]["remaining"] if of_class is None else cell["detail"]["remaining_per_class"][of_class]
+        series.append(Series(view.explainers[str(cell["explainer"])], steps, curve, markers=False))
+    return Lines(heading, Axis.from_zero("features moved", steps), Axis("share of rows remaining"), series)
+
+
+def _completeness_example(view: View, cell: CellResult) -> Figure:
+    dataset, style, panels = cell["dataset"], view.explainers[str(cell["explainer"])], []
+    for number, stage in enumerate(cell["detail"]["example"]):
+        step = f"{number}. {stage['moved']} moved" if number else "before"
+        unit = f"attribution; predicted: {stage['predicted']}"
+        panels.append(top_bars(step, unit, style, view.features(dataset), stage["attributions"]))
+    heading = f"A row of {dataset} as its top features are moved, for {member(cell)}"
+    return Figure(f"{dataset}-worked-example-{style.label}", heading, panels)
+
+
+def _of_first_model(cells: Sequence[CellResult]) -> Sequence[CellResult]:
+    """Pick the cells to draw examples from: those of the forest, as in the paper, if it ran."""
+    return [cell for cell in cells if cell["model"] == cells[0]["model"]]
+
+
+SECTIONS = (descriptive_accuracy, sparsity, stability, efficiency, robustness, completeness)

@@ -1,0 +1,183 @@
+"""The nine conclusions of Arreche et al. (IEEE Access, 2024) and their published figures, held against a run."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from exai_bench.metrics import METRICS
+from exai_bench.metrics.wilcoxon import ALPHA
+from exai_bench.paths import FIXTURES
+from exai_bench.report import claims
+from exai_bench.report.analyses import between_explainers
+from exai_bench.report.claims import DATASETS, SHAP_AND_LIME, Finding, all_of
+from exai_bench.report.document import Entry, Group, Mark, Table
+from exai_bench.report.view import View, display_name, title
+
+INTRO = (
+    "The conclusions of Arreche et al., E-XAI (IEEE Access, 2024), held against this run's cells on the paper's data "
+    "sets; generated data and your own never count. A conclusion is supported if all of its claims are, and "
+    "contradicted if any is. Its published figures come from other models and scripts, and are no target."
+)
+OUTCOMES = {True: "supported", False: "contradicted", None: "undecided"}
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    topic: str
+    claims: dict[str, Callable[[View], Finding]]
+    differences: str  # why the paper's figures and ours are not directly comparable
+    figures: Callable[[], str] = lambda: "No figures on file."
+
+
+@cache
+def figures(kind: str) -> dict[tuple[str, str, str], str]:
+    """Read the paper's figures of one kind, by data set, model and subject."""
+    lines = (FIXTURES / "paper.csv").read_text(encoding="utf-8").splitlines()
+    rows = csv.DictReader(line for line in lines if not line.startswith("#"))
+    return {(row["dataset"], row["model"], row["subject"]): row["value"] for row in rows if row["figure"] == kind}
+
+
+def areas(metric: str) -> dict[tuple[str, str], list[float]]:
+    """Return the paper's areas for SHAP and LIME, by data set and model."""
+    found = figures(f"{metric}_auc")
+    return {
+        (dataset, model): [float(found[dataset, model, name]) for name in SHAP_AND_LIME] for dataset, model, _ in found
+    }
+
+
+def better_areas(metric: str) -> str:
+    better, pairs = str(METRICS[metric].better), areas(metric).values()
+    wins = sum(shap > lime if better == "higher" else shap < lime for shap, lime in pairs)
+    return f"SHAP has the {better} area in {wins} of {len(pairs)} pairs."
+
+
+def more_stable() -> str:
+    counts = {scope: Counter(figures(f"stability_{scope}_winner").values()) for scope in ("global", "local")}
+    return " ".join(
+        f"More stable, {scope}: {', '.join(f'{display_name(name)} {count[name]}' for name in (*SHAP_AND_LIME, 'tie'))}."
+        for scope, count in counts.items()
+    )
+
+
+def differing_models() -> str:
+    p = [float(value) for value in figures("wilcoxon_p").values()]
+    return f"{sum(each < ALPHA for each in p)} of {len(p)} pairs have an uncorrected p below {ALPHA}."
+
+
+CONCLUSIONS = (
+    Conclusion(
+        "Descriptive accuracy",
+        {
+            "SHAP has the better descriptive accuracy.": claims.shap_is_better("descriptive_accuracy"),
+            "Accuracy drops clearly only on NSL-KDD.": claims.drops_only_on_nsl_kdd,
+        },
+        "The paper's accuracy is pooled over one-versus-rest problems, so that chance scores 0.755 on CICIDS-2017. "
+        "It oversamples before splitting, keeps SIMARGL's identifiers, and removes other numbers of features. Here "
+        "classes are not balanced, so naming the largest one can score high.",
+        lambda: better_areas("descriptive_accuracy"),
+    ),
+    Conclusion(
+        "Sparsity",
+        {"SHAP is sparser.": claims.shap_is_better("sparsity")},
+        "The paper's LIME explains class 1 while its SHAP sums over classes, and NSL-KDD has another formula.",
+        lambda: better_areas("sparsity"),
+    ),
+    Conclusion(
+        "Stability",
+        {
+            "The two are about equally stable.": claims.equally_stable,
+            "Local stability exceeds global.": claims.local_exceeds_global,
+        },
+        "Some of the paper's LIME scripts fix their seed and the SHAP ones don't. On CICIDS-2017 and SIMARGL "
+        "each run also trains its model anew. Here the model stays, and every run has its own seed and background.",
+        more_stable,
+    ),
+    Conclusion(
+        "Completeness",
+        {"SHAP is more complete, on the forest.": claims.shap_is_more_complete},
+        "The paper mostly tries nearly every feature, and shows LIME's models fewer features.",
+    ),
+    Conclusion(
+        "Robustness",
+        {
+            "Both can be fooled.": claims.both_can_be_fooled,
+            "Fooling LIME takes a slightly better detector.": claims.lime_needs_a_better_detector,
+        },
+        "The paper trains detectors on imitations of the probes, with copies on both sides of the holdout split. "
+        "Here they learn from the explainer's own probes.",
+    ),
+    Conclusion(
+        "Efficiency",
+        {
+            "SHAP is quicker with rf, lgbm and dnn.": claims.shap_is_quicker_with_its_own_algorithms,
+            "SHAP is quicker for single rows.": claims.shap_is_quicker_for_one_row,
+            "Otherwise LIME is quicker for many rows.": claims.lime_is_quicker_otherwise,
+        },
+        "Hardware, model sizes and row counts differ, and the paper's SHAP mostly takes the explained rows as its "
+        "background.",
+    ),
+    Conclusion(
+        "Common features",
+        {"Their top features overlap little.": claims.top_features_overlap_little},
+        "On CICIDS-2017 and SIMARGL, the paper's scripts give LIME's weights to the wrong features.",
+    ),
+    Conclusion(
+        "The CNN",
+        {
+            "With the CNN, SHAP is about 30 times slower.": claims.shap_is_much_slower_on_the_cnn,
+            "With the CNN, SHAP runs out of memory.": claims.shap_runs_out_of_memory_on_the_cnn,
+        },
+        "The paper's Deep SHAP has the whole training set as its background, and a larger network.",
+    ),
+    Conclusion(
+        "Classifiers",
+        {"Most pairs of classifiers differ significantly.": claims.most_models_differ},
+        "The paper's folds are unshuffled, its p-values uncorrected, and the 18 with its DNN rest on NaN scores.",
+        differing_models,
+    ),
+)
+
+
+def section(view: View) -> Group:
+    datasets = [name for name in view.datasets if name in DATASETS]
+    if not datasets or not set(SHAP_AND_LIME) <= view.explainers.keys():
+        return Group("The paper", [])
+    summary: list[list[Entry]] = []
+    by_claim: list[list[Entry]] = []
+    for number, conclusion in enumerate(CONCLUSIONS, start=1):
+        found = {claim: test(view) for claim, test in conclusion.claims.items()}
+        parts = [each.holds for each in found.values()]
+        mixed = f"claims: {', '.join(OUTCOMES[part] for part in parts)}" if len(set(parts)) > 1 else ""
+        outcome = _outcome(all_of(parts), mixed)
+        topic = f"{number}. {conclusion.topic}"
+        summary.append([topic, " ".join(found), outcome, conclusion.figures(), conclusion.differences])
+        by_claim += [[f"{number}. {claim}", _outcome(each.holds), each.evidence] for claim, each in found.items()]
+    columns = ["Topic", "The paper concludes", "This run", "Published", "Why the figures are not comparable"]
+    nine = Table("paper-conclusions", "The nine conclusions", columns, summary, wide=True)
+    evidence = ["Claim", "This run", "Evidence"]
+    beside = [_areas(view, metric, datasets) for metric in ("descriptive_accuracy", "sparsity")]
+    blocks = [
+        nine,
+        Table("paper-claims", f"Claim by claim, on {', '.join(datasets)}", evidence, by_claim, wide=True),
+        between_explainers(view, SHAP_AND_LIME, "paper", *datasets),
+    ]
+    return Group("The paper", [*blocks, Group("Published areas beside ours", beside, folded=True)], INTRO)
+
+
+def _outcome(holds: bool | None, note: str = "") -> Mark:
+    return Mark(OUTCOMES[holds], note, OUTCOMES[holds])
+
+
+def _areas(view: View, metric: str, datasets: list[str]) -> Table:
+    theirs = areas(metric)
+    rows: list[list[Entry]] = [
+        [dataset, model, *theirs[dataset, model], *(cell["score"] if cell else None for cell in cells)]
+        for dataset in datasets
+        for model in view.models
+        if (dataset, model) in theirs
+        if any(cells := [view.cell(metric, dataset, model, name) for name in SHAP_AND_LIME])
+    ]
+    columns = ["Data set", "Model", "Published SHAP", "Published LIME", "Our SHAP", "Our LIME"]
+    return Table(f"paper-{metric.replace('_', '-')}", f"{title(metric)}: areas", columns, rows)

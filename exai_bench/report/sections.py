@@ -1,0 +1,98 @@
+"""What the sections of a report share: their frame, tables with a row per cell, and the common charts."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+from exai_bench.report.charts import CONTROL, Axis, Bars, Lines, Series, Style
+from exai_bench.report.document import Block, Entry, Group, Mark, Table, span
+from exai_bench.report.view import View, field, group_by, meaning, title, top_features
+from exai_bench.study.results import CellResult
+
+BARS = 10
+Blocks = Callable[[View, str], Sequence[Block]]  # what a section shows of one data set
+Column = str | Callable[[Any], Entry]  # the path of a cell's field, or a function of the cell
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and an introduction, followed by a part for each data set that has something to show."""
+
+    title: str
+    intro: str
+    blocks: Blocks
+    metrics: Sequence[str] = ()  # those that it shows; every other metric gets a generic section
+
+    @classmethod
+    def generic(cls, metric: str) -> "Section":
+        """Make a section from a metric's spec alone."""
+        columns = {"Score": "score", "Control": "control"}
+        return cls(title(metric), meaning(metric), lambda view, dataset: [cell_table(view, metric, dataset, columns)])
+
+    def group(self, view: View) -> Group:
+        """Fill the section. Only the first data set's part is unfolded."""
+        filled = [(dataset, blocks) for dataset in view.datasets if any(blocks := self.blocks(view, dataset))]
+        parts = [Group(dataset, blocks, folded=place > 0) for place, (dataset, blocks) in enumerate(filled)]
+        return Group(self.title, parts, self.intro)
+
+
+def section(heading: str, *metrics: str) -> Callable[[Blocks], Section]:
+    """Turn a function into a section on some metrics. Its docstring is the introduction that the reader sees."""
+    return lambda blocks: Section(heading, " ".join((inspect.getdoc(blocks) or "").split()), blocks, metrics)
+
+
+def names(view: View, entry: Mapping[str, Any]) -> list[Entry]:
+    """Return the entry's model and explainer, each with its colour."""
+    axes = ((entry["model"], view.models), (entry["explainer"], view.explainers))
+    return [Mark(name, colour=styles[name].colour) for name, styles in axes if name]
+
+
+def cell_table(view: View, metric: str, dataset: str, columns: Mapping[str, Column], note: str = "") -> Table:
+    """Make a table with a row for each measured cell of a metric. Columns that no cell fills are left out."""
+    cells = view.measured(metric, dataset)
+    entries = {heading: [_entry(cell, column) for cell in cells] for heading, column in columns.items()}
+    entries = {heading: column for heading, column in entries.items() if any(each is not None for each in column)}
+    entries["Verdict"] = [Mark(cell["verdict"], tone=cell["verdict"]) for cell in cells]
+    rows = [[*names(view, cell), *row] for cell, *row in zip(cells, *entries.values(), strict=True)]
+    axes = [axis.capitalize() for axis in ("model", "explainer") if cells and cells[0].get(axis)]
+    name, heading = f"{dataset}-{metric.replace('_', '-')}", f"{title(metric)} on {dataset}. {meaning(metric)}"
+    return Table(name, heading, [*axes, *entries], rows, note)
+
+
+def _entry(cell: Any, column: Column) -> Entry:
+    """Read a column's entry. A figure stands over its interval, if the cell has one for it."""
+    if not isinstance(column, str):
+        return column(cell)
+    interval = "interval" if column == "score" else f"{column}_interval".replace(".area_", ".")
+    value = field(cell, column)
+    if isinstance(value, list):
+        return ", ".join(value)
+    return None if value is None else Mark(value, span(field(cell, interval)))
+
+
+def curves_per_explainer(
+    view: View, cells: Sequence[CellResult], x: tuple[str, str], y: tuple[str, str], control: str = ""
+) -> list[Lines]:
+    """Make a panel per explainer with a line per model, as in the paper.
+
+    `x` and `y` are a field's path and its label. Shares are drawn with the mean of the models' `control` curves, and
+    values without a control on logarithmic axes.
+    """
+    xs, ys = ([value for cell in cells for value in field(cell, path)] for path, _ in (x, y))
+    axes = (Axis.from_zero(x[1], xs), Axis(y[1])) if control else (Axis.of_decades(x[1], xs), Axis.of_decades(y[1], ys))
+    panels = []
+    for explainer, own in group_by(cells, "explainer").items():
+        series = [Series(view.models[str(cell["model"])], field(cell, x[0]), field(cell, y[0])) for cell in own]
+        if control:
+            controls = zip(*(field(cell, control) for cell in own), strict=False)
+            series.append(Series(CONTROL, series[0].x, [mean(values) for values in controls]))
+        panels.append(Lines(explainer, *axes, series))
+    return panels
+
+
+def top_bars(heading: str, unit: str, style: Style, features: Sequence[str], values: Sequence[float]) -> Bars:
+    top = top_features(values, BARS)
+    labels, sizes = [features[index] for index in top], [values[index] for index in top]
+    return Bars(heading, unit if top else "every attribution is zero", labels, [(style, sizes)])

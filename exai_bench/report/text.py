@@ -1,0 +1,122 @@
+"""Tables and notes as plain text, Markdown, LaTeX and CSV. Each format escapes what would be markup in it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from exai_bench.report.document import Block, Entry, Notes, Table, as_mark, in_one_line, leaves, shortened
+
+LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    | {character: f"{{{character}}}" for character in "[*"}  # which would be an option of the row before
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave{}",
+    }
+)
+LATEX_PROSE = 40  # a column with longer entries wraps
+NOT_TAKEN_AS_TEXT = re.compile(r"\s*[=+\-@]|[\t\r]|[\s$€£(.]*\d[\d\s.,/:%)eE+\-]*$|(true|false)$", re.IGNORECASE)
+MARKDOWN_ENTRY = 400  # longer entries are cut, to fit a pull request comment
+
+
+def terminal(blocks: Iterable[Block]) -> str:
+    """Lay blocks out as plain text, in which no control character of a user's name survives."""
+    lines: list[str] = []
+    for block in leaves(blocks):
+        if isinstance(block, Table):
+            lines += [*filter(None, [block.title]), *_aligned(block), ""]
+        elif isinstance(block, Notes):
+            lines += [*block.lines, ""]
+    return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in lines).strip("\n")
+
+
+def _aligned(table: Table) -> list[str]:
+    rows = [list(map(in_one_line, row)) for row in (table.columns, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [">" if table.is_numeric(column) else "<" for column in range(len(widths))]
+    return [
+        "  ".join(f"{entry:{side}{width}}" for entry, side, width in zip(row, sides, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def markdown(title: str, subtitle: str, blocks: Iterable[Block]) -> str:
+    parts = [f"## {_escape_markdown(title)}", _escape_markdown(subtitle)]
+    for block in shortened(blocks):
+        if isinstance(block, Table):
+            parts += [
+                block.title and f"**{_escape_markdown(block.title)}**",
+                _markdown_table(block),
+                _escape_markdown(block.note),
+            ]
+        elif isinstance(block, Notes):
+            bullet = "> - " if block.warning else "- "
+            parts.append("\n".join(bullet + _escape_markdown(line) for line in block.lines))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _escape_markdown(plain: str) -> str:
+    """An underscore inside a word is no markup, and is left readable."""
+    return re.sub(r"[\\`*\[\]<>|$~&#@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(plain.splitlines()))
+
+
+def _markdown_table(table: Table) -> str:
+    rule = "|" + "".join("--:|" if table.is_numeric(column) else "---|" for column in range(len(table.columns)))
+    return "\n".join([_markdown_row(table.columns), rule, *map(_markdown_row, table.rows)])
+
+
+def _markdown_row(entries: Iterable[Entry]) -> str:
+    return f"| {' | '.join(map(_markdown_entry, entries))} |"
+
+
+def _markdown_entry(entry: Entry) -> str:
+    line = in_one_line(entry)
+    written = _escape_markdown(line if len(line) <= MARKDOWN_ENTRY else f"{line[:MARKDOWN_ENTRY]}…")
+    return f"**{written}**" if as_mark(entry).tone == "better" else written
+
+
+def latex(table: Table) -> str:
+    """Write a table as a `tabular` that needs no package."""
+    most = LATEX_PROSE // 2 if table.wide else LATEX_PROSE
+    wraps = [max(len(in_one_line(entry)) for entry in column) > most for column in zip(*table.rows, strict=True)]
+    wrapped = f"p{{{0.7 / max(2, sum(wraps)):.2f}\\linewidth}}"
+    columns = "".join(
+        wrapped if each else "r" if table.is_numeric(column) else "l" for column, each in enumerate(wraps)
+    )
+    comments = [f"% {' '.join(line.split())}" for line in (table.title, table.note) if line]
+    body = [r"\hline", _latex_row(table.columns), r"\hline", *map(_latex_row, table.rows), r"\hline"]
+    return "\n".join([*comments, rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+
+
+def _latex_row(entries: Iterable[Entry]) -> str:
+    escaped = (in_one_line(entry).translate(LATEX_ESCAPES).replace("--", "-{}-{}") for entry in entries)
+    return " & ".join(escaped) + r" \\"
+
+
+def csv_of_rows(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Write CSV. Text that a spreadsheet would read as a formula, number or date gets a leading apostrophe."""
+    content = io.StringIO()
+    csv.writer(content).writerows(
+        [f"'{entry}" if isinstance(entry, str) and NOT_TAKEN_AS_TEXT.match(entry) else entry for entry in row]
+        for row in (columns, *rows)
+    )
+    return content.getvalue()
+
+
+def csv_of_table(table: Table) -> str:
+    """Write a table as CSV, in which a column's remarks get a column of their own."""
+    columns: list[list[object]] = []
+    for name, entries in zip(table.columns, zip(*table.rows, strict=True), strict=True):
+        marks = [as_mark(entry) for entry in entries]
+        columns.append([name, *(mark.value for mark in marks)])
+        if any(mark.note for mark in marks):
+            columns.append([f"{name}: note", *(mark.note for mark in marks)])
+    header, *rows = zip(*columns, strict=True)
+    return csv_of_rows(header, rows)
