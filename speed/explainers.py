@@ -9,7 +9,7 @@ from time import process_time
 import numpy as np
 
 from exai_bench.accelerated import attribute
-from exai_bench.accelerated.checks import TOLERANCE, difference
+from exai_bench.accelerated.dispatch import TOLERANCE, difference
 from exai_bench.arrays import Floats
 from exai_bench.explainers import Builder, KernelShap, Lime, Task, shap
 from exai_bench.models import MODELS
@@ -79,7 +79,7 @@ def race(build: Builder, task: Task, X: Floats) -> Race:
 
 def accelerated(build: Builder, task: Task, X: Floats) -> tuple[float, Floats]:
     """CPU seconds a row, and the values. Nothing is ready beforehand but imports and numba's compiled code."""
-    from exai_bench.accelerated.kernel import design
+    from exai_bench.accelerated.kernel_shap import design
 
     attribute(build, task, X[:1])
     design.cache_clear()

@@ -1,45 +1,69 @@
-"""Accelerated paths that give the libraries' numbers. numba is imported only when one is first taken."""
+"""Accelerated paths that give the libraries' numbers; see `docs/accelerated.md`. numba is imported on first use."""
 
+from copy import copy
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from exai_bench.accelerated.bins import shared_lime
 from exai_bench.arrays import Floats, Ints
+from exai_bench.data.dataset import Dataset
 from exai_bench.explainers.base import Attributions, Builder, Explainer, Task
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.base import Model
 
+CHECKED_BACKGROUND = 2
+CHECKED_SAMPLES = 500
+
+_limes: WeakKeyDictionary[Dataset, Lime] = WeakKeyDictionary()
+
 
 def attribute(build: Builder, task: Task, X: Floats, *, stock: bool = False) -> Attributions:
-    """Explain each row's predicted class; with `stock`, by the library's own calls only."""
-    explainer = shared_lime(task) if build is Lime and not stock else build(task)
+    """Explain each row's predicted class. With `stock`, only the library's own calls are used."""
+    explainer = _shared_lime(task) if build is Lime and not stock else build(task)
     classes = task.model.predict(X)
-    values, fallback = (None, "") if stock else accelerate(explainer, X, classes)
+    values, fallback = (None, "") if stock else _try_accelerated(explainer, X, classes)
     found = explainer.record(X, classes, explainer(X, classes) if values is None else values)
     return replace(found, accelerated=values is not None, fallback=fallback)
 
 
-def accelerate(explainer: Explainer, X: Floats, classes: Ints) -> tuple[Floats | None, str]:
-    """The explainer's values; or else None, with a sentence if there is a path for it that could not be taken."""
+def accelerated(model: Model) -> Model:
+    """Return the model with the fastest `predict_proba` that gives its own answers."""
+    try:
+        from exai_bench.accelerated.dispatch import AcceleratedModel
+
+        return AcceleratedModel(model)
+    except Exception:  # an unknown model, or a library whose internals have changed
+        return model
+
+
+def _try_accelerated(explainer: Explainer, X: Floats, classes: Ints) -> tuple[Floats | None, str]:
+    """Return the explainer's values, or else None and, if there is a path that could not be taken, the reason."""
     if type(explainer) not in (KernelShap, Lime) or not np.isfinite(X).all():
         return None, ""
     try:
-        from exai_bench.accelerated.paths import explain
+        from exai_bench.accelerated.dispatch import explain
 
-        values, objection = explain(explainer, np.asarray(X, np.float64), classes)
+        values, objection = explain(explainer, _smaller, np.asarray(X, np.float64), classes)
     except Exception as error:  # we read the libraries' internals, which any release may change
         values, objection = None, f"failed ({type(error).__name__}: {error})"
     return values, objection and f"The library was used, as our accelerated {explainer.algorithm} {objection}."
 
 
-def accelerated(model: Model) -> Model:
-    """The model with the fastest `predict_proba` that gives its own answers."""
-    try:
-        from exai_bench.accelerated.known import form_of
-        from exai_bench.accelerated.predictor import Quickened
+def _smaller(explainer: KernelShap | Lime) -> KernelShap | Lime:
+    """Return the same explainer on a budget that is small enough for the check against the library."""
+    task = explainer.task
+    samples = min(task.profile.lime_samples, CHECKED_SAMPLES)
+    task = replace(task, profile=replace(task.profile, background_rows=CHECKED_BACKGROUND, lime_samples=samples))
+    return _shared_lime(task) if isinstance(explainer, Lime) else KernelShap(task)
 
-        return Quickened(model, form_of(model))
-    except Exception:  # an unknown model, or a library whose internals have changed
-        return model
+
+def _shared_lime(task: Task) -> Lime:
+    """Set LIME up once per data set, as its bins don't depend on the model."""
+    if task.data not in _limes:
+        _limes[task.data] = Lime(task)
+        del _limes[task.data].task  # or it would keep the data and the model alive
+    explainer = copy(_limes[task.data])
+    explainer.task, explainer.probe_budget = task, task.profile.lime_samples
+    return explainer

@@ -1,4 +1,4 @@
-"""Tabular LIME on the library's own bins and random stream: every row gets the samples that the library would draw."""
+"""Tabular LIME on the library's own bins and random stream, so that each row gets the library's perturbed samples."""
 
 from functools import partial
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from scipy.special import ndtr, ndtri
 
-from exai_bench.accelerated.form import Form
+from exai_bench.accelerated.evaluator import Evaluator
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.explainers.lime import Lime
 from exai_bench.progress import progress
@@ -16,27 +16,27 @@ RIDGE = 1.0  # the library's penalty
 MANY_BINS = 128  # from here, bisection beats comparing with every one
 
 
-def explain(explainer: Lime, form: Form, X: Floats, classes: Ints) -> Floats:
+def explain(explainer: Lime, evaluator: Evaluator, X: Floats, classes: Ints) -> Floats:
     library, task = explainer.library, explainer.task
     columns = [Column(library, feature) for feature in range(X.shape[1])]
     random = np.random.RandomState()
-    samples, alike = np.empty((2, X.shape[1], task.profile.lime_samples))
+    samples, same_bin = np.empty((2, X.shape[1], explainer.options()["num_samples"]))
     values = np.zeros(X.shape)
     for row, bins, explained, found in zip(
         progress(X, "rows"), library.discretizer.discretize(X), classes, values, strict=True
     ):
         random.seed(task.row_seed(row))
-        drawn = [column.pick(random, *each) for column, *each in zip(columns, bins, alike, strict=True)]
+        drawn = [column.pick(random, *each) for column, *each in zip(columns, bins, same_bin, strict=True)]
         for column, picks, out in zip(columns, drawn, samples, strict=True):
             column.fill(random, picks[1:], out[1:])
-        samples[:, 0], alike[:, 0] = row, 1  # the first sample is the row itself
-        weights = library.base.kernel_fn(np.sqrt(len(row) - alike.sum(axis=0)))
-        found[:] = _ridge(alike, form.predict_proba(samples.T)[:, explained], weights)
+        samples[:, 0], same_bin[:, 0] = row, 1  # the first sample is the row itself
+        weights = library.base.kernel_fn(np.sqrt(len(row) - same_bin.sum(axis=0)))
+        found[:] = _ridge(same_bin, evaluator.predict_proba(samples.T)[:, explained], weights)
     return values
 
 
 class Column:
-    """How the library samples one feature: a bin by its frequency, then a value from a normal cut to that bin."""
+    """Samples one feature as the library does: a bin by its frequency, then a value from a normal cut to that bin."""
 
     def __init__(self, library: Any, feature: int) -> None:
         self.bins = np.array(library.feature_values[feature], np.float64)
@@ -54,11 +54,11 @@ class Column:
             self.fixed, self.drawn = low, low != high  # for a bin of no width, the library gives its standardised edge
             self.below, self.within = ndtr(low), ndtr(high) - ndtr(low)
 
-    def pick(self, random: np.random.RandomState, own: float, alike: Floats) -> Ints:
-        """Each sample's place in `bins`; marks in `alike` those in the row's `own` bin."""
+    def pick(self, random: np.random.RandomState, own: float, same_bin: Floats) -> Ints:
+        """Draw each sample's index into `bins`, and mark in `same_bin` those that fall in the row's `own` bin."""
         find = _count_up_to if len(self.bins) <= MANY_BINS else partial(np.searchsorted, side="right")
-        picks = np.asarray(find(self.shares, random.random_sample(len(alike))))
-        np.equal(self.bins[picks], own, out=alike)
+        picks = np.asarray(find(self.shares, random.random_sample(len(same_bin))))
+        np.equal(self.bins[picks], own, out=same_bin)
         return picks
 
     def fill(self, random: np.random.RandomState, picks: Ints, out: Floats) -> None:
@@ -70,7 +70,7 @@ class Column:
 
 
 def _ridge(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
-    """Weighted, with a free intercept. Overwrites `inputs`, which is features × samples."""
+    """Fit a weighted ridge regression with a free intercept. It overwrites `inputs`, which is features × samples."""
     roots, shares = np.sqrt(weights), weights / weights.sum()
     inputs -= (inputs @ shares)[:, None]
     inputs *= roots
@@ -89,7 +89,7 @@ def _count_up_to(shares: Floats, uniform: Floats) -> Ints:
 
 @njit(cache=True)
 def _fix(picks: Ints, fixed: Floats, drawn: Bools, out: Floats) -> Ints:
-    """Write each bin's fixed value; gives the samples whose value must be drawn instead."""
+    """Write each bin's fixed value into `out`, and return the samples whose value must be drawn instead."""
     places, count = np.empty(len(picks), np.int64), 0
     for sample in range(len(picks)):
         out[sample], places[count] = fixed[picks[sample]], sample

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exai_bench.accelerated import attribute
-from exai_bench.accelerated.checks import difference
+from exai_bench.accelerated.dispatch import difference
 from exai_bench.models import MODELS
 from exai_bench.threads import one_thread
 

@@ -45,7 +45,9 @@ def test_on_any_table(name, dataset_of, lean_profile, assert_same_both_ways, kin
     model = MODELS[name](data, seed)
     for build in KernelShap, Lime:
         assert_same_both_ways(build, Task(model, data, lean_profile, seed), unseen[:rows])
-    np.testing.assert_allclose(accelerated(model).form.predict_proba(unseen), model.predict_proba(unseen), atol=1e-12)
+    np.testing.assert_allclose(
+        accelerated(model).evaluator.predict_proba(unseen), model.predict_proba(unseen), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("build", [KernelShap, Lime])

@@ -36,7 +36,7 @@ def test_a_hidden_model(build, name, trained, data, detector, lean_profile, asse
     for model in hidden, Scaffold(hidden, detector, len(data.classes), 4, 1.0):
         assert_same_both_ways(build, Task(model, data, lean_profile, 0), data.X_test[:2])
         np.testing.assert_allclose(
-            accelerated(model).form.predict_proba(data.X_test), model.predict_proba(data.X_test), atol=1e-12
+            accelerated(model).evaluator.predict_proba(data.X_test), model.predict_proba(data.X_test), atol=1e-12
         )
 
 

@@ -83,7 +83,7 @@ def test_only_our_own_settings_are_accelerated(name, task):
     assert (found.accelerated, found.fallback) == (name in ("shap", "kernel-shap", "lime"), "")
 
 
-def test_a_quickened_model_refuses_what_the_model_refuses(trained, small_data):
+def test_an_accelerated_model_refuses_what_the_model_refuses(trained, small_data):
     model = accelerated(trained["ada"])
     model.predict_proba(small_data.X_test)
     with pytest.raises(ValueError, match="features"):

@@ -1,12 +1,11 @@
-"""Kernel SHAP. The library draws each set of coalitions; the values are then linear in the model's answers."""
+"""Kernel SHAP on the library's own coalitions. The attributions are linear in the coalition values."""
 
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from exai_bench.accelerated.form import Form
-from exai_bench.accelerated.probes import Probes
+from exai_bench.accelerated.evaluator import Evaluator, MaskedRows
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.explainers.shap import KernelShap, global_seed
 from exai_bench.progress import progress
@@ -14,22 +13,22 @@ from exai_bench.progress import progress
 ROUNDED_TO_ZERO = 1e-10  # as in the library
 
 
-def explain(explainer: KernelShap, form: Form, X: Floats, classes: Ints) -> Floats:
+def explain(explainer: KernelShap, evaluator: Evaluator, X: Floats, classes: Ints) -> Floats:
     background = explainer.task.background
-    expected = form.predict_proba(background).mean(axis=0)
+    expected = evaluator.predict_proba(background).mean(axis=0)
     values = np.zeros(X.shape)
     for row, explained, found in zip(progress(X, "rows"), classes, values, strict=True):
         varying = np.flatnonzero(~np.isclose(row, background).all(axis=0))
-        gain = form.predict_proba(row[None])[0, explained] - expected[explained]
+        gain = evaluator.predict_proba(row[None])[0, explained] - expected[explained]
         if len(varying) < 2:
             found[varying] = gain
             continue
         members, solver = design(explainer.design_seed(row), len(varying), **explainer.options())
         masks = np.zeros((len(row), members.shape[1]), bool)
         masks[varying] = members
-        probes = Probes(row, background, masks, np.ones((len(background), members.shape[1]), bool))
-        worth = form.answer(probes, explained).mean(axis=0) - expected[explained]
-        found[varying[:-1]] = solver @ (worth - members[-1] * gain)
+        masked = MaskedRows(row, background, masks, np.ones((len(background), members.shape[1]), bool))
+        coalition_values = evaluator.predict_masked(masked, explained).mean(axis=0) - expected[explained]
+        found[varying[:-1]] = solver @ (coalition_values - members[-1] * gain)
         found[varying[-1]] = gain - found.sum()
         found[np.abs(found) < ROUNDED_TO_ZERO] = 0
     return values
@@ -37,7 +36,7 @@ def explain(explainer: KernelShap, form: Form, X: Floats, classes: Ints) -> Floa
 
 @lru_cache(maxsize=96)
 def design(seed: int, features: int, **options: Any) -> tuple[Bools, Floats]:
-    """The coalitions, as features × coalitions, and the matrix that solves for all features but the last."""
+    """Return the coalitions, as features × coalitions, and the matrix that solves for all features but the last."""
     masks, weights = _draw(seed, features, options)
     smaller_sides = masks != (2 * masks.sum(axis=1, keepdims=True) > features)
     order = np.lexsort([*smaller_sides.T, smaller_sides.sum(axis=1)])  # by size, and each beside its complement

@@ -1,0 +1,187 @@
+"""The interface of a fast copy of a model, and the masked rows that Kernel SHAP asks it about."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from exai_bench.accelerated.simd import inlined
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.models.base import Model
+from exai_bench.models.trained import Encoder
+
+
+class DistinctRows(NamedTuple):
+    """The masked rows without repeats, which arise where the explained row equals a background row.
+
+    Most coalitions are small or nearly whole, so each sample is a few swapped features away from one of its two
+    ends: its background row, or the explained row.
+    """
+
+    starts: Ints  # per background row, its first sample; and one past the end
+    coalitions: Ints  # per sample
+    differs: Ints  # per background row, as bits: the features in which it differs from the row
+    from_row: Bools  # per coalition, whether the row is the nearer end
+    swapped: Ints  # per coalition, as bits: the features that come from the other end
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedRows:
+    """Sample (b, c) has the row's values in the features of coalition c, and background row b's in the rest."""
+
+    row: Floats
+    background: Floats
+    masks: Bools  # features × coalitions
+    wanted: Bools  # background rows × coalitions; the predictions for the others are ignored
+
+    @property
+    def ends(self) -> Floats:
+        return np.vstack([self.background, self.row])
+
+    def column(self, feature: int) -> Floats:
+        return np.where(self.masks[feature], self.row[feature], self.background[:, [feature]])
+
+    def distinct(self) -> tuple[DistinctRows, Ints]:
+        """Return the distinct wanted samples, and the index among them of each background row and coalition."""
+        differs = self.row != self.background
+        from_row = 2 * self.masks.sum(axis=0, dtype=np.int32) > differs.any(axis=0).sum()
+        differing, members = _pack_bits(differs), _pack_bits(self.masks.T)
+        starts, coalitions, places = _distinct(differing, members, self.wanted)
+        swapped = np.where(from_row[:, None], ~members, members)
+        return DistinctRows(starts, coalitions, differing, from_row, swapped), places
+
+
+@inlined
+def list_swaps(masked: DistinctRows, b: int, sample: int, features: Ints) -> int:
+    """Write the features in which a sample differs from its nearer end into `features`, and return their number."""
+    count, coalition = 0, np.uint64(masked.coalitions[sample])
+    for word in range(masked.swapped.shape[1]):
+        bits = masked.swapped[coalition, word] & masked.differs[b, word]
+        while bits:
+            features[np.uint64(count)] = 64 * word + trailing_zeros(bits)
+            bits &= bits - 1
+            count += 1
+    return count
+
+
+@inlined
+def repeats_swaps(masked: DistinctRows, b: int, sample: int) -> bool:
+    """Tell whether a sample swaps the same features as the one before it, starting from the other end."""
+    ours, last, unlike = masked.coalitions[sample], masked.coalitions[sample - 1], 0
+    for word in range(masked.swapped.shape[1]):
+        unlike |= (masked.swapped[ours, word] ^ masked.swapped[last, word]) & masked.differs[b, word]
+    return (unlike == 0) & (sample > masked.starts[b])
+
+
+def _pack_bits(flags: Bools) -> Ints:
+    """Pack each row of flags into 64-bit words."""
+    padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), bool)
+    padded[:, : flags.shape[1]] = flags
+    return np.packbits(padded, axis=1, bitorder="little").view("<i8")
+
+
+@njit(cache=True)
+def _distinct(differs: Ints, members: Ints, wanted: Bools) -> tuple[Ints, Ints, Ints]:
+    """Find the repeats with a hash table that keeps each slot's last sample. A collision only lets a repeat through."""
+    starts, coalitions = np.zeros(len(differs) + 1, np.int64), np.empty(wanted.size + 1, np.int64)
+    places, table = np.zeros(wanted.shape, np.int64), np.zeros(2**12, np.int64)
+    count = coalitions[0] = 0
+    for b in range(len(differs)):
+        for c in range(len(members)):
+            if wanted[b, c]:
+                mixed = 0
+                for word in range(members.shape[1]):
+                    mixed = (mixed ^ members[c, word] & differs[b, word]) * 0x2545F4914F6CDD1D
+                slot = np.uint64(mixed) >> np.uint64(52)
+                last, unlike = table[slot], 0
+                for word in range(members.shape[1]):
+                    unlike |= (members[c, word] ^ members[coalitions[last], word]) & differs[b, word]
+                new = (unlike != 0) | (last < starts[b]) | (last == count)
+                places[b, c] = table[slot] = count if new else last
+                coalitions[count] = c
+                count += new
+        starts[b + 1] = count
+    return starts, coalitions[:count], places
+
+
+class UnknownModel(Exception):
+    """The model has no evaluator, and is left to the libraries."""
+
+
+class Evaluator(Model):
+    """A fast copy of a model, which can also predict masked rows without building them."""
+
+    @abstractmethod
+    def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
+        """Return the probability of the explained class, as background rows × coalitions."""
+
+
+class EncodedEvaluator(Evaluator):
+    """A model behind an encoder that codes each feature by itself, so that rows can be masked after encoding."""
+
+    batch: int  # rows at a time
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    @abstractmethod
+    def predict_encoded(self, encoded: Floats) -> Floats:
+        """Return the probabilities of encoded rows, as rows × classes."""
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.concatenate([self.predict_encoded(self.encoder(X[part])) for part in self._batches(len(X))])
+
+    def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
+        distinct, places = masked.distinct()
+        backgrounds, coalitions = np.repeat(np.arange(len(places)), np.diff(distinct.starts)), distinct.coalitions
+        ends = np.ascontiguousarray(self.encoder(masked.ends))
+        masks = np.ascontiguousarray(masked.masks[self.encoder.feature_of].T)
+        found = np.zeros(len(coalitions) + 1)  # never empty, even if no sample is wanted
+        for part in self._batches(len(coalitions)):
+            found[part] = self.predict_encoded(_mix(ends, masks, backgrounds[part], coalitions[part]))[:, explained]
+        return found[places]
+
+    def _batches(self, rows: int) -> Iterator[slice]:
+        return (slice(start, min(start + self.batch, rows)) for start in range(0, rows, self.batch))
+
+
+def softmax(margins: Floats) -> Floats:
+    """Turn margins into probabilities in place. Classes are on the first axis."""
+    margins = _per_class(margins)
+    margins -= margins.max(axis=0)
+    np.exp(margins, out=margins)
+    margins /= margins.sum(axis=0)
+    return margins
+
+
+def relative_softmax(margins: Floats) -> Floats:
+    """Turn `relative_margins` into the probability of the explained class, overwriting them."""
+    with np.errstate(over="ignore"):
+        total = np.exp(margins, out=margins).sum(axis=0, initial=1)
+    return np.reciprocal(total, out=total)
+
+
+def relative_margins(explained: int, margins: Floats) -> Floats:
+    """Subtract the explained class's margin, or its weights, from each other class's. Classes are on the first axis."""
+    margins = _per_class(margins)
+    return np.delete(margins, explained, axis=0) - margins[explained]
+
+
+def _per_class(margins: Floats) -> Floats:
+    """Expand a single margin, which is that of the second of two classes, into one per class."""
+    return np.concatenate([np.zeros_like(margins), margins]) if len(margins) == 1 else margins
+
+
+@njit(cache=True)
+def _mix(ends: Floats, masks: Bools, backgrounds: Ints, coalitions: Ints) -> Floats:
+    mixed, row = np.empty((len(coalitions), ends.shape[1])), ends[-1]
+    for sample in range(len(mixed)):
+        mask, other, out = masks[coalitions[sample]], ends[backgrounds[sample]], mixed[sample]
+        for column in range(len(out)):
+            inside, outside = row[column], other[column]
+            out[column] = inside if mask[column] else outside
+    return mixed
