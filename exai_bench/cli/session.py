@@ -35,7 +35,7 @@ class Terminal:
         self.command = command
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        from exai_bench.plugin.controller import COMMAND
+        from exai_bench.plugin.session import COMMAND
 
         config.stash[COMMAND] = self.command
 

@@ -1,4 +1,4 @@
-"""Timing through pytest-benchmark, also under xdist, where it turns itself off."""
+"""Timing through pytest-benchmark. All use of its private names is in this file."""
 
 import copy
 from collections.abc import Callable
@@ -13,38 +13,47 @@ from exai_bench.study.files import write_whole
 
 
 def benchmark_timer(fixture: Any) -> Timer:
-    """The fixture times one call, so each row count gets a copy of it, and a benchmark of its own."""
+    """Make a timer from the `benchmark` fixture. A fixture times only one call, so each row count gets a copy."""
     if fixture.disabled:
         return stopwatch
-    unused, fixture.params = copy.copy(fixture), None
-    spare = [fixture]
+    template = copy.copy(fixture)
+    key, fixture.params = template.params["cell"], None
 
     def timer(call: Callable[[], None], rows: int, rounds: int) -> list[float]:
-        bench = spare.pop() if spare else copy.copy(unused)
-        bench.name, bench.fullname = (f"{name}[rows={rows}]" for name in (unused.name, unused.fullname))
-        bench.group, bench.params = f"{unused.params['cell'].dataset}, rows={rows}", unused.params["cell"]._asdict()
+        bench = copy.copy(template) if fixture.stats else fixture  # the original warns if it is never used
+        bench.name, bench.fullname = f"{template.name}[rows={rows}]", f"{template.fullname}[rows={rows}]"
+        bench.group, bench.params = f"{key.dataset}, rows={rows}", key._asdict()
         bench.pedantic(call, rounds=rounds)
         return list(bench.stats.stats.data)
 
     return timer
 
 
-def enable_benchmarks(config: pytest.Config) -> None:
-    """The workers are gone by the time that the controller times anything."""
-    benchmarks = config._benchmarksession  # type: ignore[attr-defined]
-    benchmarks.disabled = config.getoption("benchmark_disable") and not config.getoption("benchmark_enable")
-    benchmarks.xdist_benchmark_found = False
+class Timings:
+    """pytest-benchmark's record of the session."""
 
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.session: Any = config.pluginmanager.getplugin("pytest-benchmark")
+        if not all(hasattr(self.session, name) for name in ("benchmarks", "disabled", "get_machine_info")):
+            raise pytest.UsageError("The study needs the plugin pytest-benchmark, version 5. Don't turn it off.")
 
-def save_benchmarks(config: pytest.Config, path: Path) -> str | None:
-    """Gives the processor that took the timings, if there are any."""
-    benchmarks = config._benchmarksession  # type: ignore[attr-defined]
-    content = config.hook.pytest_benchmark_generate_json(
-        config=config,
-        benchmarks=benchmarks.benchmarks,
-        include_data=True,
-        machine_info=benchmarks.get_machine_info() if benchmarks.benchmarks else {},  # it takes a second
-        commit_info={},
-    )
-    write_whole(path, safe_dumps(content, indent=1).encode())
-    return content["machine_info"].get("cpu", {}).get("brand_raw")
+    def enable(self) -> None:
+        """pytest-benchmark turns itself off under xdist, but the workers are gone before anything is timed."""
+        options = self.config.option
+        self.session.disabled = options.benchmark_disable and not options.benchmark_enable
+        self.session.xdist_benchmark_found = False
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """Drop a timing that was cut short. It has no figures, and pytest-benchmark can't save it."""
+        self.session.benchmarks[:] = filter(None, self.session.benchmarks)
+
+    def save(self, path: Path) -> str | None:
+        """Write the timings in pytest-benchmark's format, and return the name of the processor if there are any."""
+        benchmarks = self.session.benchmarks
+        machine = self.session.get_machine_info() if benchmarks else {}  # this takes a second
+        content = self.config.hook.pytest_benchmark_generate_json(
+            config=self.config, benchmarks=benchmarks, include_data=True, machine_info=machine, commit_info={}
+        )
+        write_whole(path, safe_dumps(content, indent=1).encode())
+        return machine.get("cpu", {}).get("brand_raw")

@@ -67,12 +67,17 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    while KIND == "held" and not Path(os.environ["SCRATCH"], "go").exists():
+    while KIND == "held" and WHERE in item.name and not Path(os.environ["SCRATCH"], "go").exists():
         time.sleep(0.01)
     if KIND == "broken-setup" and WHERE in item.name:
         raise RuntimeError("no licence server")
 
 
-def pytest_runtest_teardown(item):
+def pytest_runtest_call(item):
     if KIND == "die-once" and WHERE in item.name:
+        die_once()
+
+
+def pytest_runtest_teardown(item):
+    if KIND == "die-in-teardown" and WHERE in item.name:
         die_once()

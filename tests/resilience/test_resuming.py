@@ -31,7 +31,8 @@ def kill_and_resume(bench, arguments, kills, entries):
         workers = psutil.Process(run.process.pid).children()
         send(run.process.pid, signum)
 
-        assert run.finish().status == (2 if signum == signal.SIGINT else -signum), run.output
+        assert run.finish().status == (-signum if signum == signal.SIGKILL else 2), run.output
+        assert (run.out / "report.html").exists() or signum == signal.SIGKILL
         assert not run.results["complete"]
         assert not (bench.folder / "accepted.json").exists()
         assert all(map(ends_soon, workers))
@@ -75,6 +76,18 @@ def test_so_does_a_study_of_all_metrics_after_many_kills(bench, make_bench):
     resumed = kill_and_resume(bench, arguments, int(os.environ["EXAI_KILLS"]), len(other.entries()))
 
     assert resumed.scores == undisturbed.scores
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_sigterm_acts_as_ctrl_c(warm, undisturbed, workers):
+    run = warm.start(workers, "-v", undisturbed.baseline, *ONE_UNIT, fault="held:stability")
+    run.wait_until(lambda: "XFAIL" in run.log.read_text())
+    run.process.terminate()
+    os.killpg(run.process.pid, signal.SIGTERM)  # `timeout` sends both
+
+    assert (run.finish().status, run.results["complete"]) == (2, False), run.output
+    assert run.verdicts == {("sparsity", "random"): "known"}
+    assert (run.out / "report.html").exists()
 
 
 def test_an_orphaned_worker_lets_go_of_its_entry(bench, undisturbed):

@@ -1,20 +1,19 @@
 """Workers that die, and what a run with workers says of its tests."""
 
+import re
 from collections import Counter
 
 import pytest
 
 
-def test_a_dead_workers_cell_is_run_again_and_reported_once(warm, undisturbed):
-    run = warm.run("-n2", undisturbed.baseline, fault="die-once:sparsity[synthetic-svm-lime]")
+@pytest.mark.parametrize(("workers", "fault"), [("-n2", "die-once"), ("-n1", "die-in-teardown")])
+def test_a_dead_workers_cell_gets_its_verdict_and_is_reported_once(warm, undisturbed, workers, fault):
+    run = warm.run(workers, undisturbed.baseline, fault=f"{fault}:sparsity[synthetic-svm-lime]")
 
     assert (run.status, run.results["complete"], run.scores) == (0, True, undisturbed.scores), run.output
     assert run.output.count("node down") == run.output.count("exai-bench: profile") == 1
-    assert (
-        run.output.index("collected 5 items")
-        < run.output.index("exai-bench: profile")
-        < run.output.index("2 workers [")
-    )
+    assert run.output.index("collected 5 items") < run.output.index("exai-bench: profile")
+    assert sum(map(int, re.findall(r"(\d+) (?:passed|xfailed)", run.output.splitlines()[-1]))) == 5
     in_junit = [case.find("properties/property[@name='verdict']").get("value") for case in run.cases]
     assert sorted(in_junit) == sorted([*undisturbed.verdicts.values(), undisturbed.results["analyses"][0]["verdict"]])
 
