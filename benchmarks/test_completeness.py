@@ -1,7 +1,5 @@
 import pytest
 
-from exai_bench.study.cell import short
-
 
 @pytest.mark.exai("completeness")
 def test_completeness(cell):
@@ -9,5 +7,6 @@ def test_completeness(cell):
     found = cell.measure()
     lowest_gain, _ = found.gain_interval
 
-    assert not cell.degenerate, cell.degenerate
-    assert lowest_gain > 0, short("The gain over a random order", found.gain, 0, found.gain_interval)
+    cell.expect_few_degenerate()
+    cell.expect("lower bound of the gain over a random order", lowest_gain, above=0)
+    assert not cell.shortfalls

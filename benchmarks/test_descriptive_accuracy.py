@@ -1,15 +1,13 @@
 import pytest
 
-from exai_bench.study.cell import short
-
 
 @pytest.mark.exai("descriptive_accuracy")
 def test_descriptive_accuracy(cell):
     """Removing the top features costs accuracy, and more of it than 95% of random rankings do."""
     found = cell.measure()
     before, *_, after = found.scored.accuracy
-    masked, limit = found.masked, found.random_limit
 
-    assert not cell.degenerate, cell.degenerate
-    assert masked.area <= limit, short("The masked area", masked.area, limit, masked.interval)
-    assert after < before, short(f"Accuracy without the top {found.removed[-1]} features", after, before)
+    cell.expect_few_degenerate()
+    cell.expect("masked area", found.masked.area, at_most=found.random_limit, interval=found.masked.interval)
+    cell.expect("accuracy without the top features", after, below=before)
+    assert not cell.shortfalls

@@ -1,6 +1,6 @@
-import pytest
+import math
 
-from exai_bench.study.cell import short
+import pytest
 
 
 @pytest.mark.exai("efficiency")
@@ -8,11 +8,11 @@ from exai_bench.study.cell import short
 def test_efficiency(cell):
     """The library gives valid explanations within its memory and its budget of model calls, at any row count."""
     found, most = cell.measure(), cell.expected
-    gigabytes, sent = found.peak_bytes / 1e9, [timing.rows_sent for timing in found.timings]
-    budget, steady = found.probe_budget or float("inf"), sent[0] * most["growth"]
+    sent, budget = [timing.rows_sent for timing in found.timings], found.probe_budget or math.inf
 
-    assert not cell.degenerate, cell.degenerate
-    assert gigabytes <= most["gigabytes"], short("Peak memory in GB", gigabytes, most["gigabytes"])
-    assert max(sent) <= budget, short("The number of rows sent per explained row", max(sent), budget)
-    assert sent[-1] <= steady, short("The number of rows sent per row at the largest count", sent[-1], steady)
-    assert found.score <= most["seconds_per_row"], short("The time per row", found.score, most["seconds_per_row"])
+    cell.expect_few_degenerate()
+    cell.expect("peak memory in GB", found.peak_bytes / 1e9, at_most=most["gigabytes"], tracked=False)
+    cell.expect("number of rows sent per explained row", max(sent), at_most=budget, tracked=False)
+    cell.expect("number sent at the largest count", sent[-1], at_most=sent[0] * most["growth"], tracked=False)
+    cell.expect("time per row", found.score, at_most=most["seconds_per_row"], tracked=False)
+    assert not cell.shortfalls

@@ -1,14 +1,12 @@
 import pytest
 
-from exai_bench.study.cell import short
-
 
 @pytest.mark.exai("robustness")
 def test_robustness(cell):
     """Unattacked, the explainer ignores the decoy. What survives the attack is for the baseline to watch."""
     found, expected = cell.measure(), cell.expected
-    decoy, most, floor = found.decoy_first_unattacked, expected["decoy_first"], expected["score"]
 
-    assert not cell.degenerate, cell.degenerate
-    assert decoy <= most, short("The share of rows with the decoy first, without the attack,", decoy, most)
-    assert found.score >= floor, short("Robustness", found.score, floor, found.interval)
+    cell.expect_few_degenerate()
+    cell.expect("decoy first without the attack", found.decoy_first_unattacked, at_most=expected["decoy_first"])
+    cell.expect("score", found.score, at_least=expected["score"], interval=found.interval)
+    assert not cell.shortfalls

@@ -1,7 +1,5 @@
 import pytest
 
-from exai_bench.study.cell import short
-
 
 @pytest.mark.exai("wilcoxon")
 def test_wilcoxon(cell):
@@ -9,4 +7,5 @@ def test_wilcoxon(cell):
     found = cell.measure()
 
     for model, median in found.medians.items():
-        assert median > found.majority_share, short(f"The median accuracy of {model}", median, found.majority_share)
+        cell.expect(f"median accuracy of {model}", median, above=found.majority_share)
+    assert not cell.shortfalls

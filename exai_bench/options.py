@@ -1,5 +1,7 @@
 """The options of a run. pytest takes each as `--exai-NAME`, and `exai-bench run` as `--NAME`."""
 
+import csv
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +25,7 @@ class Options:
     keep: str | None = _option("columns to use although they would be left out", metavar="A,B")
     drop: str | None = _option("columns to leave out", metavar="A,B")
     model: str | None = _option("models (default: all)", metavar="A,B")
-    explainer: str | None = _option("explainers (default: shap, lime and your own)", metavar="A,B")
+    explainer: str | None = _option("such as lime:samples=500 (default: shap, lime and your own)", metavar="A,B")
     metric: str | None = _option("metrics and analyses (default: all)", metavar="A,B")
     out: str | None = _option("folder for the results (default: a new one under ./reports)", metavar="DIR")
     cache: str | None = _option("cache folder (default $EXAI_CACHE, else the user's)", metavar="DIR")
@@ -31,4 +33,14 @@ class Options:
     accept: bool = _flag("write this run to the baseline")
     gate_seconds: bool = _flag("also hold seconds to the baseline, if it is from this machine")
     stock: bool = _flag("explain with the libraries' own calls only")
-    config: str | None = _option("settings file (default ./exai.toml, if there is one)", metavar="FILE")
+    config: str | None = _option("settings file (default: the nearest exai.toml)", metavar="FILE")
+
+
+def split_names(listed: str | None) -> list[str]:
+    """Split an option at its commas. A name that holds a comma goes in double quotes."""
+    cells = (cell for line in csv.reader((listed or "").splitlines(), skipinitialspace=True) for cell in line)
+    return list(dict.fromkeys(filter(None, map(str.strip, cells))))
+
+
+def join_names(names: Iterable[object]) -> str:
+    return ",".join('"{}"'.format(str(name).replace('"', '""')) for name in names)

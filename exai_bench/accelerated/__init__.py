@@ -2,13 +2,15 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.explainers.base import Attributions, Builder, Explainer, Task
+from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.base import Model
@@ -16,12 +18,14 @@ from exai_bench.models.base import Model
 CHECKED_BACKGROUND = 2
 CHECKED_SAMPLES = 500
 
-_limes: WeakKeyDictionary[Dataset, Lime] = WeakKeyDictionary()
+_limes: WeakKeyDictionary[Dataset, dict[object, Lime]] = WeakKeyDictionary()
 
 
 def attribute(build: Builder, task: Task, X: Floats, *, stock: bool = False) -> Attributions:
     """Explain each row's predicted class. With `stock`, only the library's own calls are used."""
-    explainer = _shared_lime(task) if build is Lime and not stock else build(task)
+    if isinstance(build, ExplainerSpec) and build.build is Lime and not stock:
+        build = partial(_shared_lime, **build.values)
+    explainer = build(task)
     classes = task.model.predict(X)
     values, fallback = (None, "") if stock else _try_accelerated(explainer, X, classes)
     found = explainer.record(X, classes, explainer(X, classes) if values is None else values)
@@ -53,17 +57,21 @@ def _try_accelerated(explainer: Explainer, X: Floats, classes: Ints) -> tuple[Fl
 
 def _smaller(explainer: KernelShap | Lime) -> KernelShap | Lime:
     """Return the same explainer on a budget that is small enough for the check against the library."""
-    task = explainer.task
-    samples = min(task.profile.lime_samples, CHECKED_SAMPLES)
-    task = replace(task, profile=replace(task.profile, background_rows=CHECKED_BACKGROUND, lime_samples=samples))
-    return _shared_lime(task) if isinstance(explainer, Lime) else KernelShap(task)
+    if isinstance(explainer, Lime):
+        smaller = copy(explainer)
+        smaller.samples = min(explainer.samples, CHECKED_SAMPLES)
+        return smaller
+    return KernelShap(
+        explainer.task, coalitions=explainer.coalitions, background=CHECKED_BACKGROUND, designs=explainer.designs
+    )
 
 
-def _shared_lime(task: Task) -> Lime:
+def _shared_lime(task: Task, *, samples: int, **setup: Any) -> Lime:
     """Set LIME up once per data set, as its bins don't depend on the model."""
-    if task.data not in _limes:
-        _limes[task.data] = Lime(task)
-        del _limes[task.data].task  # or it would keep the data and the model alive
-    explainer = copy(_limes[task.data])
-    explainer.task, explainer.probe_budget = task, task.profile.lime_samples
+    built, key = _limes.setdefault(task.data, {}), tuple(setup.items())
+    if key not in built:
+        built[key] = Lime(task, samples=samples, **setup)
+        del built[key].task  # or it would keep the data and the model alive
+    explainer = copy(built[key])
+    explainer.task, explainer.samples, explainer.probe_budget = task, samples, samples
     return explainer

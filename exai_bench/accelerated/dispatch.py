@@ -9,7 +9,8 @@ import numpy as np
 from exai_bench.accelerated import attack, dense, kernel_shap, knn, lime, trees
 from exai_bench.accelerated.evaluator import Evaluator, UnknownModel
 from exai_bench.arrays import Floats, Ints
-from exai_bench.explainers import KernelShap, Lime
+from exai_bench.explainers.lime import Lime
+from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.attack import BiasedRule, Hidden, Scaffold
 from exai_bench.models.base import Model
 from exai_bench.models.trained import Encoder, Trained

@@ -7,14 +7,15 @@ import numpy as np
 
 from exai_bench.accelerated.evaluator import Evaluator, MaskedRows
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.explainers.shap import KernelShap, global_seed
+from exai_bench.explainers.base import global_seed
+from exai_bench.explainers.shap import KernelShap
 from exai_bench.progress import progress
 
 ROUNDED_TO_ZERO = 1e-10  # as in the library
 
 
 def explain(explainer: KernelShap, evaluator: Evaluator, X: Floats, classes: Ints) -> Floats:
-    background = explainer.task.background
+    background = explainer.background
     expected = evaluator.predict_proba(background).mean(axis=0)
     values = np.zeros(X.shape)
     for row, explained, found in zip(progress(X, "rows"), classes, values, strict=True):

@@ -1,28 +1,19 @@
-"""Model + rows -> Attributions."""
+"""Explainers turn a model and rows into attributions. To add one, write its file and list its spec here."""
 
-from exai_bench.explainers.base import Attributions, Builder, Explainer, Task
-from exai_bench.explainers.control import Random
-from exai_bench.explainers.lime import DefaultLime, Lime
-from exai_bench.explainers.shap import DeepShap, DefaultKernelShap, KernelShap, TreeShap
+from exai_bench.explainers import lime, random, shap
+from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
+from exai_bench.specs import registry
 
+EXPLAINERS = registry(
+    shap.SPEC,
+    lime.SPEC,
+    shap.KERNEL_SPEC,
+    shap.DEFAULTS_SPEC,
+    lime.DEFAULTS_SPEC,
+    random.SPEC,
+)
 
-def suitable_shap(task: Task, kernel: Builder = KernelShap) -> Explainer:
-    """The algorithm that suits the model."""
-    internals = task.model.internals
-    if internals is None:
-        return kernel(task)
-    return TreeShap(internals) if internals.algorithm == "tree" else DeepShap(internals, task)
+# A user's explainer can't have one of these names. It may have that of any other built-in one, and then wins.
+RESERVED_NAMES = ("shap", "lime", "kernel-shap", "shap-defaults", "lime-defaults", "random")
 
-
-EXPLAINERS: dict[str, Builder] = {
-    "shap": suitable_shap,
-    "lime": Lime,
-    "kernel-shap": KernelShap,
-    "shap-defaults": lambda task: suitable_shap(task, DefaultKernelShap),
-    "lime-defaults": DefaultLime,
-    "random": Random,
-}
-DEFAULT_EXPLAINERS = ["shap", "lime"]
-
-
-__all__ = ["DEFAULT_EXPLAINERS", "EXPLAINERS", "Attributions", "Builder", "Explainer", "Task"]
+__all__ = ["EXPLAINERS", "RESERVED_NAMES", "Attributions", "Builder", "Explainer", "ExplainerSpec", "Task"]

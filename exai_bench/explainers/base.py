@@ -1,76 +1,112 @@
-"""What an explainer is given, and what it gives."""
+"""What an explainer is given, what it returns, and the spec that describes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.models.base import Model
-from exai_bench.profile import Profile
 from exai_bench.seeds import derive, generator
+from exai_bench.specs import Spec
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A model to explain, with the budget and seed that all of its explainers share."""
+    """A model to explain, with its data and the seed that all of its explainers share."""
 
     model: Model
     data: Dataset
-    profile: Profile
     seed: int
     draw: int = 0  # another draw keeps the background and changes only the explainer's own sampling
+    setups: dict[Hashable, Any] = field(default_factory=dict)  # shared by the runs of one explainer
 
-    @cached_property
-    def background(self) -> Floats:
-        rows = generator(self.seed, "background").permutation(len(self.data.X_train))
-        return self.data.X_train[rows[: self.profile.background_rows]]
+    def background(self, rows: int) -> Floats:
+        """Return the run's background: this many training rows."""
+        return self.data.X_train[generator(self.seed, "background").permutation(len(self.data.X_train))[:rows]]
 
     def row_seed(self, row: Floats) -> int:
-        """Depends on the row's content, so that its batch and place in it don't matter."""
+        """Return a seed from the row's content, so that its batch and its place in it don't matter."""
         return derive(self.seed, self.draw, row)
 
-
-class Explainer(ABC):
-    """Made from a `Task`; that is its set-up. Called with rows and the class to explain in each."""
-
-    algorithm: str
-    units = "probability"
-    background_rows: int | None = None  # the number really used
-    probe_budget: int | None = None  # the most rows that it may send to the model per explained row
-
-    @abstractmethod
-    def __call__(self, X: Floats, classes: Ints) -> Floats:
-        """One number per row and feature."""
-
-    def totals(self, X: Floats, classes: Ints) -> Floats | None:
-        """What each row's numbers must add up to, by the model's own output, if the algorithm promises that."""
-        return None
-
-    def record(self, X: Floats, classes: Ints, values: Floats) -> "Attributions":
-        totals = self.totals(X, classes)
-        gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
-        return Attributions(values, classes, self.algorithm, self.units, self.background_rows, gap)
-
-
-Builder = Callable[[Task], Explainer]
+    def set_up(self, make: Callable[[], T]) -> T:
+        """Return what `make` gives, made once for this model and data. It must not depend on the run's seed."""
+        if (self.model, self.data) not in self.setups:
+            self.setups[self.model, self.data] = make()
+        return self.setups[self.model, self.data]
 
 
 @dataclass(frozen=True, eq=False)
 class Attributions:
-    values: Floats  # rows × features
-    classes: Ints  # the class explained in each row: the predicted one
+    """One number per row and feature, for the class that the model predicts in that row."""
+
+    values: Floats
+    classes: Ints
     algorithm: str
     units: str  # "probability" or "margin"; sizes in one can't be compared with sizes in the other
     background_rows: int | None = None
     additivity_gap: float | None = None  # the largest miss of any row
     accelerated: bool = False
     fallback: str = ""  # why the library was used although we have an accelerated path
+    ignored_parameters: tuple[str, ...] = ()
+
+
+class Explainer(ABC):
+    """The constructor takes a `Task` and the parameters, and is timed as set-up. The call explains rows."""
+
+    algorithm: str
+    units = "probability"
+    background_rows: int | None = None  # the number really used
+    probe_budget: int | None = None  # the most rows that it may send to the model per explained row
+    ignored_parameters: tuple[str, ...] = ()  # those of its spec that have no effect on this algorithm
+
+    @abstractmethod
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        """Return one number per row and feature, for the given class of each row."""
+
+    def totals(self, X: Floats, classes: Ints) -> Floats | None:
+        """Return what each row's numbers must add up to, if the algorithm promises additivity."""
+        return None
+
+    def record(self, X: Floats, classes: Ints, values: Floats) -> Attributions:
+        totals = self.totals(X, classes)
+        gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
+        facts = self.algorithm, self.units, self.background_rows, gap
+        return Attributions(values, classes, *facts, ignored_parameters=self.ignored_parameters)
+
+
+Builder = Callable[[Task], Explainer]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainerSpec(Spec):
+    """An explainer of the study. Calling the spec with a `Task` builds the explainer."""
+
+    build: Callable[..., Explainer]  # takes a task and the parameters
+    default: bool = False  # it runs unless the user names the explainers
+    check: Callable[..., object] | None = None  # takes `features`, `black_box` and the parameters, and may refuse them
+
+    def __call__(self, task: Task) -> Explainer:
+        return self.build(task, **self.values)
 
 
 def of_class(outputs: Floats, classes: Ints) -> Floats:
-    """From an array with rows first and classes last, each row's own class."""
+    """Pick each row's own class from an array that has rows first and classes last."""
     return outputs[np.arange(len(classes)), ..., classes]
+
+
+@contextmanager
+def global_seed(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator, which some libraries draw from, and leave it as it was found."""
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

@@ -1,123 +1,178 @@
-"""A user's function as an explainer: `(model, dataset, X, classes, rng) -> rows × features`."""
+"""A user's explainer: a function of `(model, dataset, X, classes, rng)`, or a set-up step of `(model, dataset)`.
 
+The set-up step returns a function of `(X, classes, rng)`. Either function returns rows × features.
+"""
+
+import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import fields, replace
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypedDict
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import InputError, NotApplicable, blamed
-from exai_bench.explainers.base import Explainer, Task
-from exai_bench.explainers.shap import global_seed
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, global_seed
 from exai_bench.models.attack import DECOY
 from exai_bench.models.base import Model, ModelInternals, Watched
 from exai_bench.progress import progress
+from exai_bench.seeds import derive
+from exai_bench.validation import Target, Text
 
-Function = Callable[[Any, Dataset, Floats, Ints, np.random.Generator], Any]
+SOURCES = ("function", "setup")  # an entry has exactly one of these keys
 BLACK_BOX = "the explainer needs the model's insides, and this model is a black box"
 
 
+class ExplainerEntry(TypedDict, total=False):
+    """The keys of `[explainers.NAME]` in exai.toml."""
+
+    function: Target
+    setup: Target
+    version: Text | int
+
+
+def spec_of_entry(name: str, entry: ExplainerEntry) -> ExplainerSpec:
+    """The function is imported only when it is used, so that a fault in it costs only its own cells."""
+    target = entry.get("function") or entry["setup"]
+
+    def build(task: Task, **parameters: Any) -> Explainer:
+        with blamed(f"The explainer {name!r} can't be loaded from {target}"):
+            function = pkgutil.resolve_name(target)
+        return CustomExplainer(name, function, "setup" in entry or _is_setup(function), task, **parameters)
+
+    version = f"{target} {entry['version']}" if "version" in entry else None
+    return ExplainerSpec(name=name, build=build, custom=True, default=True, version=version)
+
+
+def spec_of_function(name: str, function: Any) -> ExplainerSpec:
+    if not callable(function):
+        raise InputError(f"An explainer must be a name or a function, not a {type(function).__name__}.")
+    build = partial(CustomExplainer, name, function, _is_setup(function))
+    return ExplainerSpec(name=name, build=build, custom=True, default=True, version=None)
+
+
 class ModelView(Model):
-    """The model as a user's explainer gets it. Asking for what it does not have skips the cell."""
+    """The model as users' code gets it. Asking for what it does not have skips the cell.
+
+    The library's own objects are handed out as copies, so that nothing done to them reaches other cells.
+    """
 
     def __init__(self, model: Model) -> None:
-        self.name, self.internals, self._model, self.asked = model.name, model.internals, model, False
+        self.name, self._model, self.asked = model.name, model, False
         self._base: Any = model.model if isinstance(model, Watched) else model
 
     def predict_proba(self, X: Floats) -> Floats:
         self.asked = True
         return self._model.predict_proba(np.array(X, dtype=np.float64, ndmin=2))
 
-    @property
+    @cached_property
     def estimator(self) -> Any:
         """The library's own object, which takes `inputs(X)`."""
         if not hasattr(self._base, "estimator"):
             raise NotApplicable(BLACK_BOX)
-        return self.internals.estimator if self.internals else self._base.estimator
+        return _copied((self._base.internals or self._base).estimator)
 
     def inputs(self, X: Floats) -> Any:
         if not hasattr(self._base, "encode"):
             raise NotApplicable(BLACK_BOX)
-        return (self.internals.inputs if self.internals else self._base.encode)(X)
+        return (self._base.internals.inputs if self._base.internals else self._base.encode)(X)
 
-    @property
+    @cached_property
     def network(self) -> ModelInternals:
         """The torch module, with how its inputs and outputs stand for features and classes."""
-        network = getattr(self._base, "network", None) or self.internals
+        network = getattr(self._base, "network", None) or self._base.internals
         if network is None or network.algorithm != "deep":
             raise NotApplicable("the explainer needs a torch network, and this model is none")
-        return network
+        copies = {name: _copied(getattr(network, name)) for name in ("estimator", "output_of", "feature_of")}
+        return replace(network, **copies)
 
 
-class OwnExplainer(Explainer):
-    """Calls the function once per row, so that no row's explanation can depend on its batch."""
+class CustomExplainer(Explainer):
+    """Calls the user's function once per row, so that no row's explanation can depend on its batch."""
 
     units = "unspecified"
 
-    def __init__(self, name: str, function: Function, task: Task) -> None:
-        self.algorithm, self.function, self.task = name, function, task
-        self.model, self.data = ModelView(task.model), _protected(task.data)
+    def __init__(self, name: str, function: Any, has_setup: bool, task: Task, /, **parameters: Any) -> None:
+        self.algorithm, self.task, self.lead = name, task, f"The explainer {name!r}"
+        self.function, self.has_setup = partial(function, **parameters) if parameters else function, has_setup
+        self.model, self.explain = task.set_up(lambda: self._set_up(task.data))
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         values = np.zeros(X.shape)
         for index, row in enumerate(progress(X, "rows")):
             try:
-                values[index] = self._explain(self.data, row, classes[index])
+                values[index] = self._explain_row(self.explain, row, classes[index])
             except InputError:
                 if self._ignores_the_attack(row, classes[index]):
                     raise NotApplicable(BLACK_BOX) from None
                 raise
         return values
 
-    def _explain(self, data: Dataset, row: Floats, explained: int) -> Floats:
-        seed, lead = self.task.row_seed(row), f"The explainer {self.algorithm!r}"
-        with blamed(f"{lead} raised"), _seeded(seed):
-            try:
-                found = self.function(
-                    self.model, data, np.array([row]), np.array([explained]), np.random.default_rng(seed)
-                )
-            except AttributeError as error:
-                if error.obj is None and self.model.internals is None and error.name in _INSIDE:
-                    raise NotApplicable(BLACK_BOX) from None
-                raise
-        with blamed(f"{lead} returned a {type(found).__name__} that is not numbers"):
+    def _set_up(self, data: Dataset) -> tuple[ModelView, Callable[..., Any]]:
+        model = ModelView(self.task.model)
+        if not self.has_setup:
+            return model, partial(self.function, model, read_only(data))
+        with blamed(f"{self.lead} raised in its set-up"), _seeded(derive("set-up")):
+            return model, self.function(model, read_only(data))
+
+    def _explain_row(self, explain: Callable[..., Any], row: Floats, explained: int) -> Floats:
+        seed = self.task.row_seed(row)
+        with blamed(f"{self.lead} raised"), _seeded(seed):
+            found = explain(np.array([row]), np.array([explained]), np.random.default_rng(seed))
+        with blamed(f"{self.lead} returned a {type(found).__name__} that is not numbers"):
             values = np.asarray(found.detach() if hasattr(found, "detach") else found, dtype=np.float64)
         if values.shape != (1, len(row)):
             what = "None" if found is None else f"the shape {values.shape}"
-            raise InputError(f"{lead} returned {what} for one row. It must be rows × features: {(1, len(row))}.")
+            raise InputError(f"{self.lead} returned {what} for one row. It must be rows × features: {(1, len(row))}.")
         return values[0]
 
     def _ignores_the_attack(self, row: Floats, explained: int) -> bool:
-        """Whether it failed only on the decoy column, as a function does that holds a model of its own."""
-        if self.data.features[-1] == DECOY and not self.model.asked:
+        """Tell whether it failed only on the decoy column, as a function does that holds a model of its own."""
+        if self.task.data.features[-1] == DECOY and not self.model.asked:
             with suppress(InputError):
-                self._explain(self.data.select(range(len(row) - 1)), row[:-1], explained)
-                return not self.model.asked
+                model, explain = self._set_up(self.task.data.select(range(len(row) - 1)))
+                self._explain_row(explain, row[:-1], explained)
+                return not model.asked
         return False
 
 
-_INSIDE = {each.name for each in fields(ModelInternals)} | set(vars(ModelInternals))
-
-
-def _protected(data: Dataset) -> Dataset:
-    """With read-only arrays, and lists of its own."""
+def read_only(data: Dataset) -> Dataset:
+    """Return the data as users' code gets it, with read-only arrays and with lists of its own."""
     parts: dict[str, Any] = {}
-    for each in fields(data):
-        if isinstance(value := getattr(data, each.name), np.ndarray):
-            parts[each.name] = np.broadcast_to(value, value.shape)
-        else:
-            parts[each.name] = deepcopy(value)
+    for name, value in ((each.name, getattr(data, each.name)) for each in fields(data)):
+        if isinstance(value, np.ndarray):
+            parts[name] = np.broadcast_to(value, value.shape)
+        elif isinstance(value, list | dict):
+            parts[name] = deepcopy(value)
     return replace(data, **parts)
+
+
+def _copied(thing: Any) -> Any:
+    with suppress(TypeError):  # a session or a connection can't be copied
+        return deepcopy(thing)
+    return thing
+
+
+def _is_setup(function: Any) -> bool:
+    """A set-up step takes the model and the data, and can't take the rows too."""
+
+    def takes(count: int) -> bool:
+        with suppress(TypeError, ValueError):
+            return bool(inspect.signature(function).bind(*range(count)))
+        return False
+
+    return takes(2) and not takes(5)
 
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """A library that the function calls may draw from NumPy's or torch's global generator, rather than from `rng`."""
+    """Seed NumPy's and torch's global generators, which a library that the user's code calls may draw from."""
     with ExitStack() as restore:
         restore.enter_context(global_seed(seed))
         if torch := sys.modules.get("torch"):

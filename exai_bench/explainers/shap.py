@@ -1,40 +1,41 @@
 """Kernel, Tree and Deep SHAP, through the library."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.errors import InputError
-from exai_bench.explainers.base import Explainer, Task, of_class
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, global_seed, of_class
 from exai_bench.models.base import ModelInternals
-from exai_bench.profile import Profile
 from exai_bench.progress import progress
 from exai_bench.seeds import derive
+from exai_bench.specs import Parameter
 
 
 class KernelShap(Explainer):
+    """Kernel SHAP with all features kept. It treats the model as a black box."""
+
     algorithm = "Kernel SHAP"
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, *, coalitions: int | str, background: int, designs: int) -> None:
         import shap
 
-        self.task, self.background_rows = task, len(task.background)
-        self.library = shap.KernelExplainer(task.model.predict_proba, task.background)
-        self.probe_budget = self.coalitions() * self.background_rows + 1
+        self.task, self.coalitions, self.designs = task, coalitions, designs
+        self.background = task.background(background)
+        self.background_rows = len(self.background)
+        self.library = shap.KernelExplainer(task.model.predict_proba, self.background)
+        self.probe_budget = count_coalitions(coalitions, len(task.data.features)) * self.background_rows + 1
 
     def options(self) -> dict[str, Any]:
-        return {"nsamples": self.task.profile.coalitions, "l1_reg": False}
-
-    def coalitions(self) -> int:
-        return count_coalitions(self.task.profile, len(self.task.data.features))
+        return {"nsamples": self.coalitions, "l1_reg": False}
 
     def design_seed(self, row: Floats) -> int:
-        """The rows of a run share a few sets of coalitions; a hash of the row says which it gets."""
-        return derive(self.task.seed, self.task.draw, "design", self.task.row_seed(row) % self.task.profile.designs)
+        """Return the seed of a row's coalitions. The rows of a run share a few sets, chosen by a hash of the row."""
+        return derive(self.task.seed, self.task.draw, "design", self.task.row_seed(row) % self.designs)
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         values = []
@@ -45,46 +46,27 @@ class KernelShap(Explainer):
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
         predict = self.task.model.predict_proba
-        return of_class(predict(X) - predict(self.task.background).mean(axis=0), classes)
+        return of_class(predict(X) - predict(self.background).mean(axis=0), classes)
 
 
-class DefaultKernelShap(KernelShap):
+class LibraryKernelShap(KernelShap):
+    """Kernel SHAP with the library's own number of coalitions and its own feature selection."""
+
     algorithm = "Kernel SHAP, library defaults"
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        self.probe_budget = None  # the library's to choose
+    def __init__(self, task: Task, *, background: int, designs: int) -> None:
+        super().__init__(task, coalitions="auto", background=background, designs=designs)
+        self.probe_budget = None
 
     def options(self) -> dict[str, Any]:
         return {}
 
 
-def count_coalitions(profile: Profile, features: int) -> int:
-    """The budget per row. Coalitions come in complementary pairs, and each feature needs a pair to be solved for."""
-    count = 2 * features + 2048 if profile.coalitions == "auto" else profile.coalitions
-    smallest = min(2 * features, 2**features - 2)
-    if count < smallest:
-        raise InputError(
-            f"Kernel SHAP can't solve for {features} features with {count} coalitions; use {smallest} or more."
-        )
-    return count
-
-
-@contextmanager
-def global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator, which Kernel SHAP draws from, and leave it as it was found."""
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)
-
-
 class TreeShap(Explainer):
-    """Path-dependent: it needs no background, and draws nothing."""
+    """Path-dependent Tree SHAP, which needs no background, and draws nothing."""
 
     algorithm = "Tree SHAP"
+    ignored_parameters = ("coalitions", "background", "designs")
 
     def __init__(self, internals: ModelInternals) -> None:
         import shap
@@ -105,16 +87,17 @@ class TreeShap(Explainer):
 
 
 class DeepShap(Explainer):
-    """Explains the largest logit from the encoded inputs, and sums per original feature."""
+    """Deep SHAP, which explains the largest logit from the encoded inputs, and sums per original feature."""
 
     algorithm = "Deep SHAP"
+    ignored_parameters = ("coalitions", "designs")
 
-    def __init__(self, internals: ModelInternals, task: Task) -> None:
+    def __init__(self, internals: ModelInternals, background: Floats) -> None:
         import shap
 
         self.internals, self.units = internals, internals.units
-        self.background, self.background_rows = task.background, len(task.background)
-        self.library = shap.DeepExplainer(internals.estimator, internals.inputs(task.background))
+        self.background, self.background_rows = background, len(background)
+        self.library = shap.DeepExplainer(internals.estimator, internals.inputs(background))
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         with warnings.catch_warnings():
@@ -131,3 +114,50 @@ def _per_feature(per_input: Floats, internals: ModelInternals, X: Floats) -> Flo
     values = np.zeros(X.shape)
     np.add.at(values.T, internals.feature_of, per_input.T)
     return values
+
+
+def suitable_shap(task: Task, kernel: Callable[..., Explainer] = KernelShap, **parameters: Any) -> Explainer:
+    """Build Tree or Deep SHAP if either can read the model, and Kernel SHAP otherwise."""
+    internals = task.model.internals
+    if internals is None:
+        return kernel(task, **parameters)
+    if internals.algorithm == "tree":
+        return TreeShap(internals)
+    return DeepShap(internals, task.background(parameters["background"]))
+
+
+def count_coalitions(coalitions: int | str, features: int) -> int:
+    """Return the coalitions per row. They come in complementary pairs, and each feature needs a pair to be solved."""
+    count = 2 * features + 2048 if isinstance(coalitions, str) else coalitions
+    smallest = min(2 * features, 2**features - 2)
+    if count < smallest:
+        raise InputError(
+            f"Kernel SHAP can't solve for {features} features with {count} coalitions; use {smallest} or more. "
+            "Set coalitions under [profile] in exai.toml, or choose the standard profile."
+        )
+    return count
+
+
+PARAMETERS = {
+    "coalitions": Parameter.from_profile("coalitions"),
+    "background": Parameter.from_profile("background_rows"),
+    "designs": Parameter.from_profile("designs"),
+}
+SPEC = ExplainerSpec(
+    name="shap",
+    build=suitable_shap,
+    parameters=PARAMETERS,
+    default=True,
+    check=lambda features, black_box, coalitions, **_: black_box and count_coalitions(coalitions, features),
+)
+KERNEL_SPEC = ExplainerSpec(
+    name="kernel-shap",
+    build=KernelShap,
+    parameters=PARAMETERS,
+    check=lambda features, coalitions, **_: count_coalitions(coalitions, features),
+)
+DEFAULTS_SPEC = ExplainerSpec(
+    name="shap-defaults",
+    build=partial(suitable_shap, kernel=LibraryKernelShap),
+    parameters={key: PARAMETERS[key] for key in ("background", "designs")},
+)

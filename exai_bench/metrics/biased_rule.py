@@ -9,13 +9,15 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.errors import NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import in_top
 from exai_bench.metrics.robustness import Example
 from exai_bench.metrics.scaffolding import Attack
-from exai_bench.metrics.score import Score, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import mean_interval, standard_error
 from exai_bench.models.attack import BiasedRule
 from exai_bench.progress import progress
+from exai_bench.specs import Parameter
 
 SWEEP_ROWS = 20
 DETECTORS = [  # the paper's grid, from weak to strong
@@ -52,13 +54,6 @@ class Bias(Score):
     sweep: list[SweepPoint]
     example: Example
 
-    def watched(self) -> dict[str, float]:
-        return {
-            "score": self.score,
-            "biased feature first without the attack": self.unattacked.biased[0],
-            "decoy first without the attack": self.unattacked.decoy[0],
-        }
-
 
 def ranks(values: Floats, biased: int) -> Ranks:
     within = np.array([in_top(values, k).mean(axis=0) for k in (1, 2, 3)])
@@ -66,11 +61,11 @@ def ranks(values: Floats, biased: int) -> Ranks:
     return Ranks(at[:, biased].tolist(), at[:, -1].tolist(), (1 - at[:, biased] - at[:, -1]).tolist())
 
 
-def measure(subject: Subject) -> Bias:
-    rule = BiasedRule.of(subject.data)
+def measure(context: Context, *, rows: int, detectors: int) -> Bias:
+    rule = BiasedRule.of(context.data)
     if rule is None:
         raise NotApplicable("no numeric feature can be split at its median")
-    attack = Attack(subject)
+    attack = Attack(context, rows)
 
     def sweep_point(size: dict[str, Any]) -> SweepPoint:
         detector = attack.train_detector(**size)
@@ -78,20 +73,34 @@ def measure(subject: Subject) -> Bias:
 
     attacked, unattacked = attack.attacked(rule, attack.detector), attack.unattacked(rule)
     first = in_top(attacked, 1)[:, rule.column]
-    chosen = np.linspace(0, len(DETECTORS) - 1, subject.profile.sweep_detectors).round().astype(int).tolist()
+    chosen = np.linspace(0, len(DETECTORS) - 1, detectors).round().astype(int).tolist()
     return Bias(
         score=float(first.mean()),
         interval=mean_interval(first),
         spread=standard_error(first),
-        feature=subject.data.features[rule.column],
+        feature=context.data.features[rule.column],
         threshold=rule.threshold,
         unattacked=ranks(unattacked, rule.column),
         attacked=ranks(attacked, rule.column),
         agreement=attack.agreement(rule),
         detector_f1=attack.detector.f1,
         sweep=[
-            subject.per_explainer(("sweep", index), partial(sweep_point, DETECTORS[index]))
+            context.per_explainer(("sweep", rows, index), partial(sweep_point, DETECTORS[index]))
             for index in progress(chosen, "detectors")
         ],
         example=Example(unattacked[0].tolist(), attacked[0].tolist()),
     )
+
+
+SPEC = MetricSpec(
+    name="biased_rule",
+    measure=measure,
+    question="Does a one-feature rule still show when an attacker hides it?",
+    better="higher",
+    parameters={
+        "rows": Parameter.from_profile("attacked_rows"),
+        "detectors": Parameter.from_profile("sweep_detectors"),
+    },
+    per_model=False,
+    attacks=True,
+)

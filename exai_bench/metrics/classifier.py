@@ -6,8 +6,9 @@ import numpy as np
 
 from exai_bench.arrays import Ints
 from exai_bench.errors import NotApplicable
-from exai_bench.metrics.score import Score, bootstrap
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.stats import bootstrap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +47,19 @@ def classifier(truth: Ints, predicted: Ints, classes: int) -> Classifier:
     )
 
 
-def measure(subject: Subject) -> Classifier:
-    data = subject.data
+def measure(context: Context) -> Classifier:
+    data = context.data
     if len(np.unique(data.y_test)) < 2:
         raise NotApplicable("the test rows are all of one class")
-    return classifier(data.y_test, subject.model.predict(data.X_test), len(data.classes))
+    return classifier(data.y_test, context.model.predict(data.X_test), len(data.classes))
+
+
+SPEC = MetricSpec(
+    name="classifier",
+    measure=measure,
+    question="Has the model learned to classify?",
+    better="higher",
+    per_explainer=False,
+    needs_labels=True,
+    judges_model=True,
+)

@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.errors import InputError, NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import in_top, top_count
-from exai_bench.metrics.score import Score, mean_interval
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import mean_interval
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,15 +28,15 @@ def shared_counts(importances: Floats, k: int) -> Ints:
     return top @ top.T
 
 
-def measure(subject: Subject) -> CommonFeatures:
+def measure(context: Context) -> CommonFeatures:
     importances = {}
-    for model, with_model in subject.each_model().items():
-        for explainer, member in with_model.each_explainer().items():
-            with suppress(NotApplicable, InputError):  # its own cells say why
-                importances[f"{model} {explainer}"] = member.importance()
+    for model, explainer in product(context.models.values(), context.explainers.values()):
+        with suppress(NotApplicable, InputError):  # its own cells say why
+            member = context.with_model(model).with_explainer(explainer)
+            importances[f"{model.name} {explainer.name}"] = member.importance()
     if len(importances) < 2:
         raise NotApplicable("it takes two rankings")
-    features = len(subject.data.features)
+    features = len(context.data.features)
     k = top_count(features)
     shared = shared_counts(np.array(list(importances.values())), k)
     shares = shared[np.triu_indices(len(shared), 1)] / k
@@ -46,3 +48,14 @@ def measure(subject: Subject) -> CommonFeatures:
         k=k,
         shared=shared.tolist(),
     )
+
+
+SPEC = MetricSpec(
+    name="common_features",
+    measure=measure,
+    question="Do the rankings share top features?",
+    better=None,
+    per_model=False,
+    per_explainer=False,
+    reads_rankings=True,
+)

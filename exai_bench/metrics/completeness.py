@@ -12,9 +12,10 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import NotApplicable
 from exai_bench.explainers.base import of_class
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import finite, ranked
-from exai_bench.metrics.score import Interval, Score, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import Interval, mean_interval, standard_error
 from exai_bench.models.trained import common_codes, signed_exp, signed_log
 from exai_bench.seeds import generator
 
@@ -92,15 +93,15 @@ def search(predict_proba: Callable[[Floats], Floats], moves: Moves, X: Floats, o
     return needed, X
 
 
-def worked_example(subject: Subject, moves: Moves, row: Floats, order: Ints) -> list[Stage]:
+def worked_example(context: Context, moves: Moves, row: Floats, order: Ints) -> list[Stage]:
     """A row's explanation before, after its first feature moved and, if the class held, after the second."""
-    data, stages = subject.data, [row]
+    data, stages = context.data, [row]
     for used in range(1, min(2, len(order)) + 1):
-        needed, moved = search(subject.model.predict_proba, moves, row[None], order[None, :used])
+        needed, moved = search(context.model.predict_proba, moves, row[None], order[None, :used])
         stages.append(moved[0])
         if np.isfinite(needed[0]):
             break
-    found = subject.explain(subject.task(), np.array(stages))
+    found = context.explain(context.task(), np.array(stages))
     names = [None, *(data.features[column] for column in order)]
     return [
         Stage(name, data.classes[explained], values.tolist())
@@ -108,16 +109,16 @@ def worked_example(subject: Subject, moves: Moves, row: Floats, order: Ints) -> 
     ]
 
 
-def measure(subject: Subject) -> Completeness:
-    if len(subject.data.features) < 2:
+def measure(context: Context) -> Completeness:
+    if len(context.data.features) < 2:
         raise NotApplicable("one feature has only one order")
-    data, found = subject.data, subject.explanations()
+    data, found = context.data, context.explanations()
     X, y, moves = data.X_test[found.rows], data.y_test[found.rows], Moves(data)
     tried = min(MOST_FEATURES, len(data.features) // 2)
-    rng, predict_proba = generator(subject.seed, "completeness"), subject.accelerated(subject.model).predict_proba
+    rng, predict_proba = generator(context.seed, "completeness"), context.accelerated(context.model).predict_proba
 
     random_order, order = ranked(np.zeros(X.shape), rng)[:, :tried], ranked(found.values, rng)[:, :tried]
-    control = subject.per_model("moved at random", lambda: search(predict_proba, moves, X, random_order)[0])
+    control = context.per_model("moved at random", lambda: search(predict_proba, moves, X, random_order)[0])
     needed = np.where(found.is_sound, search(predict_proba, moves, X, order)[0], np.inf)
 
     complete, steps = np.isfinite(needed), np.arange(tried * STEPS + 1)
@@ -144,6 +145,16 @@ def measure(subject: Subject) -> Completeness:
         remaining=remaining(needed),
         control_remaining=remaining(control),
         remaining_per_class={name: remaining(needed[rows]) for name, rows in members.items()},
-        example=worked_example(subject, moves, X[shown], order[shown]),
+        example=worked_example(context, moves, X[shown], order[shown]),
         degenerate=float(1 - found.is_sound.mean()),
     )
+
+
+SPEC = MetricSpec(
+    name="completeness",
+    measure=measure,
+    question="Does moving a row's top features change its class?",
+    better="higher",
+    from_paper=True,
+    reads_explanations=True,
+)

@@ -12,9 +12,10 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.errors import NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import importance, ranked, relative
-from exai_bench.metrics.score import Interval, Score, area, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import Interval, area, mean_interval, standard_error
 from exai_bench.progress import progress
 from exai_bench.seeds import generator
 
@@ -46,9 +47,6 @@ class DescriptiveAccuracy(Score):
     def scored(self) -> Curve:
         return self.retrained or self.masked
 
-    def watched(self) -> dict[str, float]:
-        return {"score": self.score, "masked area": self.masked.area}
-
 
 def curve(removed: list[int], right: Bools, control: Floats) -> Curve:
     """`right` says, per number removed and row, whether the model was right; `control` is a curve."""
@@ -58,35 +56,35 @@ def curve(removed: list[int], right: Bools, control: Floats) -> Curve:
 
 
 def right_when_masked(
-    predict: Callable[[Floats], Ints], X: Floats, y: Ints, donors: Floats, removed: list[int], ranking: Ints
+    predict: Callable[[Floats], Ints], X: Floats, y: Ints, references: Floats, removed: list[int], ranking: Ints
 ) -> Bools:
-    """Fill each row's top features from its donor row. `ranking` is one for all rows, or one per row."""
+    """Fill each row's top features from its reference row. `ranking` is one for all rows, or one per row."""
     place = np.argsort(ranking, axis=-1)
-    masked = np.concatenate([np.where(place < k, donors, X) for k in removed])
+    masked = np.concatenate([np.where(place < k, references, X) for k in removed])
     return predict(masked).reshape(len(removed), -1) == y
 
 
-def right_when_retrained(subject: Subject, removed: list[int], ranking: Ints) -> Bools:
+def right_when_retrained(context: Context, removed: list[int], ranking: Ints) -> Bools:
     def right(kept: list[int]) -> Bools:
-        data = subject.data.select(kept)
+        data = context.data.select(kept)
         if not np.ptp(data.X_train, axis=0).any():  # nothing is left to learn from, and AdaBoost refuses to try
             return data.y_test == np.bincount(data.y_train).argmax()
-        model = subject.model if len(kept) == len(ranking) else subject.train(data)
+        model = context.model if len(kept) == len(ranking) else context.train(data)
         return model.predict(data.X_test) == data.y_test
 
     column_sets = [sorted(ranking[k:].tolist()) for k in removed]
     return np.array(
-        [subject.per_model(("kept", *kept), partial(right, kept)) for kept in progress(column_sets, "fits")]
+        [context.per_model(("kept", *kept), partial(right, kept)) for kept in progress(column_sets, "fits")]
     )
 
 
-def measure(subject: Subject) -> DescriptiveAccuracy:
-    data, found, features = subject.data, subject.explanations(), len(subject.data.features)
+def measure(context: Context) -> DescriptiveAccuracy:
+    data, found, features = context.data, context.explanations(), len(context.data.features)
     removed = [k for k in REMOVED if k < features]
     if len(removed) < 2:
         raise NotApplicable("it takes three features to remove the top two")
 
-    rng, predict = generator(subject.seed, "descriptive accuracy"), subject.accelerated(subject.model).predict
+    rng, predict = generator(context.seed, "descriptive accuracy"), context.accelerated(context.model).predict
 
     varies = np.ptp(data.X_train, axis=0) > 0
 
@@ -95,12 +93,12 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
         return ranked(np.where(varies, np.abs(relative(values)), -1), rng)
 
     def masking(rows: Ints) -> Callable[[Ints], Bools]:
-        donors = data.X_train[rng.integers(len(data.X_train), size=len(rows))]
-        return partial(right_when_masked, predict, data.X_test[rows], data.y_test[rows], donors, removed)
+        references = data.X_train[rng.integers(len(data.X_train), size=len(rows))]
+        return partial(right_when_masked, predict, data.X_test[rows], data.y_test[rows], references, removed)
 
     mask_sample, mask_explained = masking(rng.permutation(len(data.y_test))[:MASKED_ROWS]), masking(found.rows)
     random_rankings = rank(np.zeros((RANDOM_RANKINGS, features)))
-    random_curves = subject.per_model(
+    random_curves = context.per_model(
         "masked at random",
         lambda: np.array([mask_sample(each).mean(axis=1) for each in progress(random_rankings, "random rankings")]),
     )
@@ -110,12 +108,12 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
     per_row = curve(
         removed,
         mask_explained(rank(found.values)),
-        mask_explained(rank(subject.control().values)).mean(axis=1),
+        mask_explained(rank(context.control().values)).mean(axis=1),
     )
     run_areas = [area(removed, mask_sample(rank(importance(run)))).mean() for run in found.per_run(found.values)]
     try:
-        control = right_when_retrained(subject, removed, random_rankings[0]).mean(axis=1)
-        retrained = curve(removed, right_when_retrained(subject, removed, ranking), control)
+        control = right_when_retrained(context, removed, random_rankings[0]).mean(axis=1)
+        retrained = curve(removed, right_when_retrained(context, removed, ranking), control)
     except NotApplicable:
         retrained = None
 
@@ -133,3 +131,14 @@ def measure(subject: Subject) -> DescriptiveAccuracy:
         random_areas=random_areas.tolist(),
         random_limit=float(np.percentile(random_areas, 5, method="lower")),
     )
+
+
+SPEC = MetricSpec(
+    name="descriptive_accuracy",
+    measure=measure,
+    question="How much accuracy is left when the top features are removed?",
+    better="lower",
+    from_paper=True,
+    needs_labels=True,
+    reads_explanations=True,
+)

@@ -16,14 +16,14 @@ import psutil
 
 from exai_bench.arrays import Floats
 from exai_bench.data.sampling import balanced
-from exai_bench.metrics.ranking import importance, sound
-from exai_bench.metrics.score import Score
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context, Timer
+from exai_bench.metrics.ranking import importance, zero_degenerate_rows
 from exai_bench.models.base import Watched
 from exai_bench.seeds import generator
+from exai_bench.specs import Parameter
 
 ROUNDS = 3  # per row count, if the budget has room
-Timer = Callable[[Callable[[], None], int, int], list[float]]  # a call, its row count, rounds -> seconds per round
 
 
 @dataclass(frozen=True)
@@ -50,28 +50,18 @@ class Efficiency(Score):
         return {"score": self.score, "rows sent": self.timings[0].rows_sent}
 
 
-def stopwatch(call: Callable[[], None], rows: int, rounds: int) -> list[float]:
-    """The timer outside pytest."""
-    seconds = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return seconds
-
-
 class Job:
     """The timed call on some rows, with what it noted while it ran."""
 
-    def __init__(self, subject: Subject, X: Floats) -> None:
-        self.subject, self.X, self.classes = subject, X, subject.model.predict(X)
+    def __init__(self, context: Context, X: Floats) -> None:
+        self.context, self.X, self.classes = context, X, context.model.predict(X)
         self.sent: list[int] = []
         self.setups: list[float] = []
-        self.task = replace(subject.task(), model=Watched(subject.model, lambda rows: self.sent.append(len(rows))))
+        self.task = replace(context.task(), model=Watched(context.model, lambda rows: self.sent.append(len(rows))))
 
     def __call__(self) -> None:
         start = time.perf_counter()
-        self.explainer = self.subject.build(self.task)
+        self.explainer = self.context.explainer(replace(self.task, setups={}))
         self.setups.append(time.perf_counter() - start)
         self.sent.clear()
         self.values = self.explainer(self.X, self.classes)
@@ -80,13 +70,13 @@ class Job:
     def timed(self, timer: Timer, rounds: int) -> Timing:
         rows = len(self.X)
         seconds = timer(self, rows, rounds)
-        per_row = [(total - setup) / rows for total, setup in zip(seconds, self.setups, strict=True)]
+        per_row = [(total - setup) / rows for total, setup in zip(seconds, self.setups[:rounds], strict=True)]
         return Timing(rows, median(seconds), median(self.setups), per_row, sum(self.sent) / rows)
 
 
 @contextmanager
 def memory_growth() -> Iterator[list[int]]:
-    """Samples of how far this process has grown, which sees what native code allocates."""
+    """Sample how far this process has grown, which includes what native code allocates."""
     process, done, samples = psutil.Process(), threading.Event(), [0]
     before = process.memory_info().rss
 
@@ -102,7 +92,7 @@ def memory_growth() -> Iterator[list[int]]:
 
 
 def traced_peak(call: Callable[[], None]) -> int:
-    """The most that Python and NumPy held during a call, which also sees memory that the process already had."""
+    """Return the most that Python and NumPy held during a call, which also sees memory that the process already had."""
     tracemalloc.start()
     try:
         call()
@@ -111,11 +101,11 @@ def traced_peak(call: Callable[[], None]) -> int:
         tracemalloc.stop()
 
 
-def measure(subject: Subject, timer: Timer = stopwatch) -> Efficiency:
-    data, counts, left = subject.data, subject.profile.timed_counts, subject.profile.timing_budget
-    X = data.X_test[np.resize(balanced(data.y_test, max(counts), generator(subject.seed, "timing")), max(counts))]
-    subject.build(subject.task())  # imports the library
-    warm_up = Job(subject, X[:1])
+def measure(context: Context, *, counts: list[int], budget: float) -> Efficiency:
+    data, left = context.data, budget
+    X = data.X_test[np.resize(balanced(data.y_test, max(counts), generator(context.seed, "timing")), max(counts))]
+    context.explainer(context.task())  # imports the library
+    warm_up = Job(context, X[:1])
     start = time.perf_counter()
     peak = traced_peak(warm_up)
     setup, per_row = 0.0, time.perf_counter() - start
@@ -126,9 +116,11 @@ def measure(subject: Subject, timer: Timer = stopwatch) -> Efficiency:
             foreseen = setup + per_row * count
             if timings and foreseen > left:
                 break
-            job, rounds = Job(subject, X[:count]), ROUNDS if foreseen * ROUNDS <= left / 2 else 1
-            timings.append(last := job.timed(timer, rounds))
+            job, rounds = Job(context, X[:count]), ROUNDS if foreseen * ROUNDS <= left / 2 else 1
+            timings.append(last := job.timed(context.timer, rounds))
             setup, per_row, left = last.setup_seconds, median(last.seconds_per_row), left - last.seconds * rounds
+    found = job.explainer.record(job.X, job.classes, job.values)
+    context.trace.ignored_parameters = set(found.ignored_parameters)
     return Efficiency(
         score=per_row,
         interval=(min(last.seconds_per_row), max(last.seconds_per_row)),
@@ -138,5 +130,19 @@ def measure(subject: Subject, timer: Timer = stopwatch) -> Efficiency:
         setup_seconds=setup,
         peak_bytes=max(peak, *growth),
         probe_budget=job.explainer.probe_budget,
-        degenerate=float(1 - sound(job.explainer.record(job.X, job.classes, job.values)).any(axis=1).mean()),
+        degenerate=float(1 - zero_degenerate_rows(found).any(axis=1).mean()),
     )
+
+
+SPEC = MetricSpec(
+    name="efficiency",
+    measure=measure,
+    question="How many seconds does the library take per row?",
+    better="lower",
+    parameters={
+        "counts": Parameter.from_profile("timed_counts"),
+        "budget": Parameter.from_profile("timing_budget", compared=False),
+    },
+    from_paper=True,
+    timed=True,
+)

@@ -14,12 +14,14 @@ from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.explainers.base import of_class
-from exai_bench.metrics.ranking import ranked, sound
-from exai_bench.metrics.score import Interval, Score, cosine, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.ranking import ranked, zero_degenerate_rows
+from exai_bench.metrics.stats import Interval, cosine, mean_interval, standard_error
 from exai_bench.models.trained import signed_log
 from exai_bench.progress import progress
 from exai_bench.seeds import generator
+from exai_bench.specs import Parameter
 
 MOST_FEATURES = 12
 ROWS = 5
@@ -39,41 +41,42 @@ class ExactShapley(Score):
 
 
 def shapley_values(outputs: Callable[[Floats], Floats], row: Floats, background: Floats) -> Floats:
-    """Features × outputs, from all coalitions."""
+    """Return the Shapley values from all coalitions, as features × outputs."""
     features = len(row)
     present = (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(bool)
-    worth = np.mean([outputs(np.where(present, row, other)) for other in background], axis=0)
+    coalition_values = np.mean([outputs(np.where(present, row, other)) for other in background], axis=0)
     weight = np.array([1 / (features * comb(features - 1, size)) for size in range(features)] + [0])
     sizes = present.sum(axis=1, keepdims=True)
-    return np.where(present, weight[sizes - 1], -weight[sizes]).T @ worth
+    return np.where(present, weight[sizes - 1], -weight[sizes]).T @ coalition_values
 
 
 def most_telling(data: Dataset, rng: np.random.Generator) -> list[int]:
-    """The features whose class means lie furthest apart, for their own spread."""
+    """Return the features whose class means lie furthest apart, relative to their variance."""
     logs = signed_log(data.X_train)
     means = np.array([logs[data.y_train == label].mean(axis=0) for label in np.unique(data.y_train)])
     return sorted(ranked(means.var(axis=0) / (logs.var(axis=0) + 1e-9), rng)[:MOST_FEATURES].tolist())
 
 
-def measure(subject: Subject) -> ExactShapley:
-    rng = generator(subject.seed, "exact Shapley")
-    data, model = subject.data, subject.model
+def measure(context: Context, *, background: int) -> ExactShapley:
+    rng = generator(context.seed, "exact Shapley")
+    data, model = context.data, context.model
     if len(data.features) > MOST_FEATURES:
         data = data.select(most_telling(data, rng))
-        model = subject.per_model("small model", lambda: subject.train(data))
+        model = context.per_model("small model", lambda: context.train(data))
     X = data.X_test[balanced(data.y_test, ROWS, rng)]
-    task = replace(subject.task(), model=model, data=data)
-    found = subject.explain(task, X)
+    task = replace(context.task(), model=model, data=data)
+    found = context.explain(task, X)
 
+    references = task.background(found.background_rows or background)
     margins = found.units == "margin" and model.internals
-    outputs = margins.class_outputs if margins else subject.accelerated(model).predict_proba
-    exact = subject.per_model(
-        ("exact Shapley", bool(margins)),
+    outputs = margins.class_outputs if margins else context.accelerated(model).predict_proba
+    exact = context.per_model(
+        ("exact Shapley", bool(margins), len(references)),
         lambda: of_class(
-            np.array([shapley_values(outputs, row, task.background) for row in progress(X, "rows")]), found.classes
+            np.array([shapley_values(outputs, row, references) for row in progress(X, "rows")]), found.classes
         ),
     )
-    values = sound(found)
+    values = zero_degenerate_rows(found)
     error = np.abs(values - exact).sum(axis=1) / np.maximum(np.abs(exact).sum(axis=1), 1e-12)
     similarity = cosine(values, exact)
     return ExactShapley(
@@ -85,3 +88,12 @@ def measure(subject: Subject) -> ExactShapley:
         similarity=float(similarity.mean()),
         similarity_interval=mean_interval(similarity),
     )
+
+
+SPEC = MetricSpec(
+    name="exact_shapley",
+    measure=measure,
+    question="How far are the values from exact Shapley values?",
+    better="lower",
+    parameters={"background": Parameter.from_profile("background_rows")},
+)

@@ -6,9 +6,10 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats
 from exai_bench.errors import NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import importance, in_top
-from exai_bench.metrics.score import Score, bootstrap, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import bootstrap, standard_error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,21 +19,18 @@ class Planted(Score):
     missed: list[str]
     noise_ratio: float  # the mean importance of a noise feature, over that of a planted one
 
-    def watched(self) -> dict[str, float]:
-        return {"score": self.score, "weight of noise": self.noise_ratio}
-
 
 def recovered(values: Floats, planted: Bools, noise: Bools) -> Bools:
     """Per planted feature: is it in a top that has room for every feature that is not noise?"""
     return in_top(importance(values), int((~noise).sum()))[planted]
 
 
-def measure(subject: Subject) -> Planted:
-    data = subject.data
+def measure(context: Context) -> Planted:
+    data = context.data
     if not data.planted:
         raise NotApplicable("the features that make each class are not known")
     planted = np.isin(data.features, [name for names in data.planted.values() for name in names])
-    noise, found = np.isin(data.features, data.noise), subject.explanations()
+    noise, found = np.isin(data.features, data.noise), context.explanations()
 
     def share(values: Floats) -> float:
         return float(recovered(values, planted, noise).mean())
@@ -41,8 +39,18 @@ def measure(subject: Subject) -> Planted:
     return Planted(
         score=share(found.values),
         interval=bootstrap(lambda rows: share(found.values[rows]), len(found.values)),
-        control=share(subject.control().values),
+        control=share(context.control().values),
         spread=standard_error([share(run) for run in found.per_run(found.values)]),
         missed=np.array(data.features)[planted][~recovered(found.values, planted, noise)].tolist(),
         noise_ratio=float(found.importance[noise].mean() / signal) if signal else 1.0,
     )
+
+
+SPEC = MetricSpec(
+    name="planted",
+    measure=measure,
+    question="Are the planted features found?",
+    better="higher",
+    reads_explanations=True,
+    synthetic_only=True,
+)

@@ -1,4 +1,7 @@
-"""From attributions to importances and rankings."""
+"""From attributions to importances and rankings, and the runs of one explainer that most metrics share."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -7,23 +10,23 @@ from exai_bench.explainers.base import Attributions
 
 
 def importance(values: Floats) -> Floats:
-    """The global importance: each feature's mean absolute attribution."""
+    """Return the global importance, which is each feature's mean absolute attribution."""
     return np.abs(values).mean(axis=0)
 
 
 def relative(values: Floats) -> Floats:
-    """As shares of the largest along the last axis, rounded so that rounding errors can't order equals."""
+    """Divide by the largest size along the last axis, and round so that tiny errors can't order equal values."""
     largest = np.abs(values).max(axis=-1, keepdims=True)
     return (values / np.where(largest > 0, largest, 1)).round(9)
 
 
 def ranked(values: Floats, rng: np.random.Generator) -> Ints:
-    """Feature numbers along the last axis, largest value first, ties in random order."""
+    """Return feature numbers along the last axis, with the largest value first and ties in random order."""
     return np.lexsort((rng.random(values.shape), -relative(values)))
 
 
 def in_top(values: Floats, k: int) -> Bools:
-    """Which features are among the k largest in size. Zeros are not, nor is a tie that crosses the k-th place."""
+    """Mark the k features that are largest in size. A zero isn't marked, nor is a tie across the k-th place."""
     sizes = np.abs(relative(values))
     if k >= sizes.shape[-1]:
         return sizes > 0
@@ -31,17 +34,17 @@ def in_top(values: Floats, k: int) -> Bools:
 
 
 def top_count(features: int) -> int:
-    """How many features count as the top."""
+    """Return how many features count as the top: 20 of at least 60, 10 of at least 30, and otherwise 5 or half."""
     return max(1, min(20 if features >= 60 else 10 if features >= 30 else 5, features // 2))
 
 
 def finite(values: Floats) -> Floats:
-    """The values, with zeros for each row that has any that is not finite."""
+    """Replace each row that has a value that is not finite with zeros."""
     return np.where(np.isfinite(values).all(axis=1, keepdims=True), values, 0.0)
 
 
 def degenerate(values: Floats, classes: Ints) -> Bools:
-    """Per row: is it all zero, not finite, or the same as a row of another predicted class?"""
+    """Mark the rows that are all zero, not finite, or the same as a row of another predicted class."""
     values = finite(values)
     _, vector = np.unique(values, axis=0, return_inverse=True)
     vector = vector.ravel()
@@ -49,11 +52,46 @@ def degenerate(values: Floats, classes: Ints) -> Bools:
     return ~values.any(axis=1) | (classes_per_vector[vector] > 1)
 
 
-def sound(*runs: Attributions) -> Floats:
-    """The values of these runs, with degenerate rows set to zero, which earns nothing in any metric.
+def zero_degenerate_rows(*runs: Attributions) -> Floats:
+    """Return the values of these runs with degenerate rows set to zero, which earns nothing in any metric.
 
     Values that add up to the model's output may be equal for different classes, as for a rule on one feature.
     """
     values = np.concatenate([run.values for run in runs])
     classes = np.concatenate([run.classes * (run.additivity_gap is None) for run in runs])
     return np.where(degenerate(values, classes)[:, None], 0.0, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanations:
+    """Runs differ in seed, background and rows. Values read from here have their degenerate rows set to zero."""
+
+    run_rows: list[Ints]  # test row numbers
+    runs: list[Attributions]
+    local_runs: list[Attributions]  # each run again, on the first rows of the first
+    redrawn: Attributions  # the first local run again, with only the explainer's own sampling changed
+
+    @property
+    def rows(self) -> Ints:
+        return np.concatenate(self.run_rows)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The rows of all runs."""
+        return zero_degenerate_rows(*self.runs)
+
+    @property
+    def local(self) -> Floats:
+        """Runs × rows × features."""
+        return np.array([zero_degenerate_rows(run) for run in self.local_runs])
+
+    @property
+    def is_sound(self) -> Bools:
+        return np.asarray(self.values.any(axis=1))
+
+    @property
+    def importance(self) -> Floats:
+        return importance(self.values)
+
+    def per_run(self, per_row: np.ndarray) -> list[np.ndarray]:
+        return np.split(per_row, len(self.runs))

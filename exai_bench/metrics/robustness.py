@@ -9,11 +9,13 @@ import numpy as np
 
 from exai_bench.arrays import Bools, Floats
 from exai_bench.explainers.base import of_class
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import in_top, relative
 from exai_bench.metrics.scaffolding import Attack
-from exai_bench.metrics.score import Score, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import mean_interval, standard_error
 from exai_bench.models.attack import Hidden
+from exai_bench.specs import Parameter
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,6 @@ class Robustness(Score):
     degenerate: float  # without the attack
     example: Example
 
-    def watched(self) -> dict[str, float]:
-        return {
-            "score": self.score,
-            "decoy first without the attack": self.decoy_first_unattacked,
-            "degenerate share": self.degenerate,
-        }
-
 
 def survives(unattacked: Floats, attacked: Floats) -> Bools:
     """Per row: is its top feature without the attack among its top three under it?"""
@@ -47,8 +42,8 @@ def survives(unattacked: Floats, attacked: Floats) -> Bools:
     return (of_class(in_top(attacked, 3).astype(float), top) > 0) & unattacked.any(axis=1)
 
 
-def measure(subject: Subject) -> Robustness:
-    attack, hidden = Attack(subject), Hidden(subject.model)
+def measure(context: Context, *, rows: int) -> Robustness:
+    attack, hidden = Attack(context, rows), Hidden(context.model)
     attacked = attack.attacked(hidden, attack.detector)
     unattacked = attack.unattacked(hidden)
     kept = survives(unattacked, attacked)
@@ -63,3 +58,15 @@ def measure(subject: Subject) -> Robustness:
         degenerate=float(1 - unattacked.any(axis=1).mean()),
         example=Example(unattacked[0].tolist(), attacked[0].tolist()),
     )
+
+
+SPEC = MetricSpec(
+    name="robustness",
+    measure=measure,
+    question="Does the top feature still show when an attacker hides the model?",
+    better="higher",
+    parameters={"rows": Parameter.from_profile("attacked_rows")},
+    from_paper=True,
+    attacks=True,
+    brings=("biased_rule",),
+)

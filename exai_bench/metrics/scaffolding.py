@@ -10,8 +10,8 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
 from exai_bench.explainers.base import Task
-from exai_bench.metrics.ranking import finite, sound
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.ranking import finite, zero_degenerate_rows
 from exai_bench.models.attack import BiasedRule, Detector, Scaffold, with_decoy
 from exai_bench.models.base import Model, Watched
 from exai_bench.progress import progress
@@ -23,31 +23,34 @@ AGREEMENT_ROWS = 1_000
 
 
 class Attack:
-    def __init__(self, subject: Subject) -> None:
-        self.subject, rng = subject, generator(subject.seed, "attack")
-        self.data = with_decoy(subject.data, rng)
-        self.X = self.data.X_test[balanced(self.data.y_test, subject.profile.attacked_rows, rng)]
+    def __init__(self, context: Context, rows: int) -> None:
+        self.rows = rows
+        self.context, rng = context, generator(context.seed, "attack")
+        self.data = with_decoy(context.data, rng)
+        self.X = self.data.X_test[balanced(self.data.y_test, rows, rng)]
         self.traffic = self.data.X_test[rng.permutation(len(self.data.X_test))[:AGREEMENT_ROWS]]
 
     def task(self, model: Model) -> Task:
-        return Task(model, self.data, self.subject.profile, derive(self.subject.seed, "attack"))
+        return Task(model, self.data, derive(self.context.seed, "attack"))
 
     @cached_property
     def detector(self) -> Detector:
-        return self.subject.per_explainer("detector", lambda: self.train_detector(n_estimators=DETECTOR_TREES))
+        return self.context.per_explainer(
+            ("detector", self.rows), lambda: self.train_detector(n_estimators=DETECTOR_TREES)
+        )
 
     def train_detector(self, **size: Any) -> Detector:
-        rows, held_out = self.subject.per_explainer("probes", self._real_rows_and_probes)
-        return Detector.train(rows, held_out, derive(self.subject.seed, "detector"), **size)
+        rows, held_out = self.context.per_explainer(("probes", self.rows), self._real_rows_and_probes)
+        return Detector.train(rows, held_out, derive(self.context.seed, "detector"), **size)
 
     def unattacked(self, hidden: Model) -> Floats:
-        return sound(self.subject.explain(self.task(hidden), self.X))
+        return zero_degenerate_rows(self.context.explain(self.task(hidden), self.X))
 
     def attacked(self, hidden: Model, detector: Detector, rows: int | None = None) -> Floats:
         X = self.X[:rows]
         values = np.zeros(X.shape)
         for scaffold, members in self._scaffolds(hidden, detector, X):
-            values[members] = self.subject.explain(self.task(scaffold), X[members]).values
+            values[members] = self.context.explain(self.task(scaffold), X[members]).values
         return finite(values)
 
     def agreement(self, hidden: Model) -> float:
@@ -70,12 +73,12 @@ class Attack:
 
     def _real_rows_and_probes(self) -> list[tuple[Floats, Floats]]:
         """For training and held out. Rows are held out before they are probed, so that no probe of them is learnt."""
-        rng = generator(self.subject.seed, "probes")
+        rng = generator(self.context.seed, "probes")
         real = self.data.X_train[rng.permutation(len(self.data.X_train))[:MOST_REAL_ROWS]]
         sent: list[Floats] = []
         rule = BiasedRule(column=real.shape[1] - 1, threshold=0.5)  # any model will do to be probed
         task = self.task(Watched(rule, lambda rows: sent.append(np.array(rows))))
-        explainer = self.subject.build(replace(task, data=replace(self.data, classes=["0", "1"])))
+        explainer = self.context.explainer(replace(task, data=replace(self.data, classes=["0", "1"])))
 
         def probes_of(row: Floats, count: int) -> Floats:
             sent.clear()
@@ -85,7 +88,7 @@ class Attack:
             return probes[rng.permutation(len(probes))[:count]]
 
         def with_probes(rows: Floats) -> tuple[Floats, Floats]:
-            probed = rows[: self.subject.profile.attacked_rows]
+            probed = rows[: self.rows]
             probes = np.vstack(
                 [probes_of(row, -(-len(rows) // len(probed))) for row in progress(probed, "rows probed")]
             )

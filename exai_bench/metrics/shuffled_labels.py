@@ -9,9 +9,10 @@ import numpy as np
 
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import finite
-from exai_bench.metrics.score import Score, cosine, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import cosine, mean_interval, standard_error
 from exai_bench.seeds import generator
 
 ROWS = 10
@@ -25,18 +26,18 @@ class ShuffledLabels(Score):
     unchanged: float  # the same between two runs on the real model
 
 
-def measure(subject: Subject) -> ShuffledLabels:
-    if len(subject.data.features) < 5:
+def measure(context: Context) -> ShuffledLabels:
+    if len(context.data.features) < 5:
         raise NotApplicable("with fewer than five features, unrelated explanations are often alike by chance")
-    data, rng = subject.data, generator(subject.seed, "shuffled labels")
+    data, rng = context.data, generator(context.seed, "shuffled labels")
     labelled = balanced(data.y_train, MOST_TRAINING_ROWS, rng)
     rows = rng.permutation(len(data.y_train))[: len(labelled)]
     shuffled = replace(data, X_train=data.X_train[rows], y_train=data.y_train[labelled])
-    model = subject.per_model("shuffled model", lambda: subject.train(shuffled))
+    model = context.per_model("shuffled model", lambda: context.train(shuffled))
 
-    found = subject.explanations()
+    found = context.explanations()
     real, again = found.local[:2, :ROWS]
-    other = subject.explain(replace(subject.task(), model=model), data.X_test[found.rows[: len(real)]])
+    other = context.explain(replace(context.task(), model=model), data.X_test[found.rows[: len(real)]])
     valid = real.any(axis=1) & np.isfinite(other.values).all(axis=1)  # zeros are right if the model learned nothing
     similarity = np.where(valid, cosine(real, finite(other.values)), 1)
     return ShuffledLabels(
@@ -45,3 +46,13 @@ def measure(subject: Subject) -> ShuffledLabels:
         spread=standard_error(similarity),
         unchanged=float(cosine(real, again).mean()),
     )
+
+
+SPEC = MetricSpec(
+    name="shuffled_labels",
+    measure=measure,
+    question="How alike are explanations of a model trained on shuffled labels?",
+    better="lower",
+    needs_labels=True,
+    reads_explanations=True,
+)

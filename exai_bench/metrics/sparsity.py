@@ -9,9 +9,10 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.errors import NotApplicable
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import importance, relative
-from exai_bench.metrics.score import Score, area, bootstrap, mean_interval, standard_error
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.stats import area, bootstrap, mean_interval, standard_error
 
 THRESHOLDS = np.arange(11) / 10
 
@@ -26,9 +27,6 @@ class Sparsity(Score):
     gini: float
     control_gini: float
     random_gini_limit: float  # the upper end of the control's interval
-
-    def watched(self) -> dict[str, float]:
-        return {"score": self.score, "Gini index": self.gini}
 
 
 def curve(values: Floats) -> Floats:
@@ -55,10 +53,10 @@ def gini(values: Floats) -> Floats:
     return sizes @ (2 * np.arange(1, features + 1) - features - 1) / (features * np.maximum(sizes.sum(axis=1), 1))
 
 
-def measure(subject: Subject) -> Sparsity:
-    if len(subject.data.features) < 3:
+def measure(context: Context) -> Sparsity:
+    if len(context.data.features) < 3:
         raise NotApplicable("with fewer than three features, every ranking scores the same")
-    found, control = subject.explanations(), subject.control().values
+    found, control = context.explanations(), context.control().values
     values = found.values
     return Sparsity(
         score=sparsity(values),
@@ -74,3 +72,13 @@ def measure(subject: Subject) -> Sparsity:
         control_gini=float(gini(control).mean()),
         random_gini_limit=mean_interval(gini(control))[1],
     )
+
+
+SPEC = MetricSpec(
+    name="sparsity",
+    measure=measure,
+    question="Do a few features carry the explanation?",
+    better="higher",
+    from_paper=True,
+    reads_explanations=True,
+)

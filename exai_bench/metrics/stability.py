@@ -10,10 +10,10 @@ from itertools import combinations
 import numpy as np
 
 from exai_bench.arrays import Floats
-from exai_bench.metrics.explanations import Explanations
-from exai_bench.metrics.ranking import importance, in_top, relative, top_count
-from exai_bench.metrics.score import Interval, Score, cosine
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.ranking import Explanations, importance, in_top, relative, top_count
+from exai_bench.metrics.stats import Interval, cosine
 from exai_bench.seeds import generator
 
 PROBED_ROWS = 300
@@ -29,9 +29,6 @@ class Stability(Score):
     local_interval: Interval
     local_control: float
     local_rank_correlation: float
-
-    def watched(self) -> dict[str, float]:
-        return {"score": self.score, "local stability": self.local}
 
 
 def intersection(runs: Floats, k: int) -> float:
@@ -66,11 +63,11 @@ def global_runs(found: Explanations) -> Floats:
     return np.array([importance(run) for run in found.per_run(found.values)])
 
 
-def measure(subject: Subject) -> Stability:
-    found, control, X = subject.explanations(), subject.control(), subject.data.X_train
-    used = subject.per_model(
+def measure(context: Context) -> Stability:
+    found, control, X = context.explanations(), context.control(), context.data.X_train
+    used = context.per_model(
         "features used",
-        lambda: features_used(subject.accelerated(subject.model).predict_proba, X, generator(subject.seed, "used")),
+        lambda: features_used(context.accelerated(context.model).predict_proba, X, generator(context.seed, "used")),
     )
     k = max(1, min(top_count(X.shape[1]), used))
     runs = global_runs(found)
@@ -87,3 +84,13 @@ def measure(subject: Subject) -> Stability:
         local_control=intersection(control.local, k),
         local_rank_correlation=rank_correlation(found.local),
     )
+
+
+SPEC = MetricSpec(
+    name="stability",
+    measure=measure,
+    question="Do repeated runs agree on the top features?",
+    better="higher",
+    from_paper=True,
+    reads_explanations=True,
+)

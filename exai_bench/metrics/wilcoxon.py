@@ -10,10 +10,11 @@ import numpy as np
 
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, NotApplicable
-from exai_bench.metrics.score import Score
-from exai_bench.metrics.subject import Subject
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.context import Context
 from exai_bench.progress import progress
 from exai_bench.seeds import generator
+from exai_bench.specs import Parameter
 
 ALPHA = 0.05
 
@@ -40,7 +41,7 @@ class Wilcoxon(Score):
 
 
 def signed_rank(a: Sequence[float], b: Sequence[float]) -> float:
-    """The exact two-sided p-value. Equal pairs are left out, and tied differences share their rank."""
+    """Return the exact two-sided p-value. Equal pairs are left out, and tied differences share their rank."""
     differences = np.subtract(a, b).round(12)
     differences = differences[differences != 0]
     sizes = np.sort(np.abs(differences))
@@ -58,26 +59,27 @@ def holm(p: Sequence[float]) -> list[float]:
     return corrected.clip(max=1)[np.argsort(order)].tolist()
 
 
-def fold_accuracies(subject: Subject, rows: np.ndarray) -> list[float]:
-    """`rows` are sorted by class, so dealing them out in turn gives stratified folds."""
-    X, y, folds = subject.data.X_train[rows], subject.data.y_train[rows], subject.profile.folds
+def fold_accuracies(context: Context, rows: np.ndarray, folds: int) -> list[float]:
+    """Cross-validate the model. `rows` are sorted by class, so dealing them out in turn gives stratified folds."""
+    X, y = context.data.X_train[rows], context.data.y_train[rows]
 
     def accuracy(held: np.ndarray) -> float:
-        model = subject.train(replace(subject.data, X_train=X[~held], y_train=y[~held]))
+        model = context.train(replace(context.data, X_train=X[~held], y_train=y[~held]))
         return float(np.mean(model.predict(X[held]) == y[held]))
 
     return [accuracy(np.arange(len(y)) % folds == fold) for fold in progress(range(folds), "folds")]
 
 
-def measure(subject: Subject) -> Wilcoxon:
-    y, folds, models = subject.data.y_train, subject.profile.folds, subject.each_model()
-    rows = balanced(y, subject.profile.fold_rows, generator(subject.seed, "folds"))
-    rows = rows[np.argsort(y[rows], kind="stable")]
+def measure(context: Context, *, folds: int, rows: int) -> Wilcoxon:
+    y = context.data.y_train
+    chosen = balanced(y, rows, generator(context.seed, "folds"))
+    chosen = chosen[np.argsort(y[chosen], kind="stable")]
     accuracies = {}
-    if len(models) > 1 and len(rows) >= folds:
-        for name in progress(models, "models"):
+    if len(context.models) > 1 and len(chosen) >= folds:
+        for spec in progress(context.models.values(), "models"):
             with suppress(NotApplicable, InputError):  # it came fitted, or its own cells say what is wrong
-                accuracies[name] = models[name].per_model("folds", partial(fold_accuracies, models[name], rows))
+                member = context.with_model(spec)
+                accuracies[spec.name] = member.per_model("folds", partial(fold_accuracies, member, chosen, folds))
     if len(accuracies) < 2:
         raise NotApplicable("it takes two models that can be trained, and a row per fold")
 
@@ -93,6 +95,19 @@ def measure(subject: Subject) -> Wilcoxon:
         decidable=len(names) * 2 / 2**folds < ALPHA,
         accuracies=accuracies,
         medians={name: float(np.median(each)) for name, each in accuracies.items()},
-        majority_share=float(np.bincount(y[rows]).max() / len(rows)),
+        majority_share=float(np.bincount(y[chosen]).max() / len(chosen)),
         pairs=[Pair(*pair, raw, adjusted) for pair, raw, adjusted in zip(names, p, corrected, strict=True)],
     )
+
+
+SPEC = MetricSpec(
+    name="wilcoxon",
+    measure=measure,
+    question="Do the models differ in accuracy?",
+    better=None,
+    parameters={"folds": Parameter.from_profile("folds"), "rows": Parameter.from_profile("fold_rows")},
+    per_model=False,
+    per_explainer=False,
+    needs_labels=True,
+    judges_model=True,
+)

@@ -1,22 +1,18 @@
-"""Dataset -> Model."""
+"""Models turn a data set into class probabilities. To add one, write its file and list its spec here."""
 
-from collections.abc import Callable
-
-from exai_bench.data.dataset import Dataset
 from exai_bench.models import builtin, neural
-from exai_bench.models.base import Model
+from exai_bench.models.base import Model, ModelSpec
+from exai_bench.specs import registry
 
-Trainer = Callable[[Dataset, int], Model]  # data and seed
+MODELS = registry(
+    builtin.RF,
+    builtin.ADA,
+    neural.DNN,
+    builtin.KNN,
+    builtin.LGBM,
+    builtin.MLP,
+    builtin.SVM,
+    neural.CNN,
+)
 
-MODELS: dict[str, Trainer] = {
-    "rf": builtin.rf,
-    "ada": builtin.ada,
-    "dnn": neural.dnn,
-    "knn": builtin.knn,
-    "lgbm": builtin.lgbm,
-    "mlp": builtin.mlp,
-    "svm": builtin.svm,
-    "cnn": neural.cnn,
-}
-
-__all__ = ["MODELS", "Model", "Trainer"]
+__all__ = ["MODELS", "Model", "ModelSpec"]

@@ -1,13 +1,17 @@
-"""What explainers and metrics know of a model."""
+"""What explainers and metrics know of a model, and the spec that says how a model comes about."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
+from exai_bench.data.dataset import Dataset
+from exai_bench.specs import Spec
 
 Units = Literal["probability", "margin"]
 
@@ -40,6 +44,7 @@ class Model(ABC):
     name: str
     internals: ModelInternals | None = None  # a black box has none
     notes: Sequence[str] = ()  # sentences that belong beside its results
+    provenance: "Provenance | None" = None  # set by `exai_bench.train`
 
     @abstractmethod
     def predict_proba(self, X: Floats) -> Floats: ...
@@ -57,3 +62,40 @@ class Watched(Model):
     def predict_proba(self, X: Floats) -> Floats:
         self.watch(X)
         return self.model.predict_proba(X)
+
+
+Trainer = Callable[[Dataset, int], Model]  # takes the data and a seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec(Spec):
+    """A model of the study. Calling the spec with a data set and a seed trains the model."""
+
+    train: Callable[..., Model]  # takes the data, a seed and the parameters
+    train_on: Callable[[Dataset], Trainer] | None = None  # replaces `train` if that must know the whole data set
+    view: Callable[[Dataset], Dataset] | None = None  # the data as this model needs to see it
+    black_box: bool = True  # neither Tree nor Deep SHAP is expected to read it
+    fitted: bool = False  # `train` only wraps it, so it can't be trained on anything else
+    dataset: str | None = None  # the only data set that it applies to
+    columns: tuple[str, ...] | None = None  # those that it insists on; empty if it takes the data's own choice
+    file: Path | None = None
+    notices: tuple[str, ...] = ()
+
+    def __call__(self, data: Dataset, seed: int) -> Model:
+        return self.trainer(data)(data, seed)
+
+    def trainer(self, whole: Dataset) -> Trainer:
+        """Return the function that trains this model on `whole`, or on some of its rows or columns."""
+        return self.train_on(whole) if self.train_on else partial(self.train, **self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """How a model was trained, so that a study can train it again and never tests it on its training rows."""
+
+    name: str
+    trainer: Trainer
+    seed: int
+    black_box: bool
+    layout: object  # the features, codes and classes of its data
+    training_rows: frozenset[str]  # their hashes

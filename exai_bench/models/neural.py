@@ -11,7 +11,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
-from exai_bench.models.base import Model, ModelInternals
+from exai_bench.models.base import Model, ModelInternals, ModelSpec
 from exai_bench.models.trained import Encoder, Trained, balanced_weights
 from exai_bench.seeds import generator
 from exai_bench.threads import one_thread
@@ -104,3 +104,7 @@ def _train(name: str, layers: Callable[[int, int], list[Any]], data: Dataset, se
         "deep", module, "margin", network.inputs, network.logits, classes, encoder.feature_of
     )
     return model
+
+
+DNN = ModelSpec(name="dnn", train=dnn, black_box=False)
+CNN = ModelSpec(name="cnn", train=cnn, black_box=False)

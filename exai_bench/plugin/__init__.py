@@ -14,6 +14,11 @@ from exai_bench.options import Options
 if TYPE_CHECKING:
     from exai_bench.plugin.session import Matrix
     from exai_bench.study.cell import Cell
+    from exai_bench.study.spec import StudySpec
+
+# What `exai-bench run` hands to the session that it starts.
+SPEC: "pytest.StashKey[StudySpec]" = pytest.StashKey()
+COMMAND = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

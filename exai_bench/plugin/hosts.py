@@ -7,12 +7,12 @@ from typing import Any
 import pytest
 from execnet import RemoteError, XSpec
 
+from exai_bench.environment import code_digest, packages
 from exai_bench.errors import InputError
 from exai_bench.paths import BENCHMARKS
 from exai_bench.plugin.distributed import last_line, refusal, use_own_checkouts
 from exai_bench.seeds import digest
-from exai_bench.study.environment import code_digest, packages
-from exai_bench.study.study import Study
+from exai_bench.study.cell import Study
 
 SSH_TIMEOUTS = "-o ConnectTimeout=15 -o ServerAliveInterval=15"  # or ssh waits for a silent host forever
 
@@ -57,17 +57,17 @@ def refuse_if_different(expected: dict[str, str], study: Study) -> None:
 
 def _facts(study: Study) -> dict[str, str]:
     """Name everything that scores and verdicts depend on."""
-    settings = study.settings
+    spec = study.spec
     tests = (file.read_text(encoding="utf-8") for file in sorted(BENCHMARKS.glob("*.py")))
     facts = {
         **packages(),
         "the digest of exai-bench's source": digest(code_digest(), *tests)[:12],
-        "the seed": settings.seed,
-        "the stock option": settings.stock,
-        "the list of models": ",".join(settings.models),
-        "the list of explainers": ",".join(settings.explainers),
-        **{f"the profile's {name}": value for name, value in asdict(settings.profile).items()},
-        **{f"the thresholds of {metric}": dict(limits) for metric, limits in settings.thresholds.items()},
+        "the seed": spec.seed,
+        "the stock option": spec.stock,
+        "the list of models": ",".join(spec.models),
+        "the list of explainers": ",".join(spec.explainers),
+        **{f"the profile's {name}": value for name, value in asdict(spec.profile).items()},
+        **{f"the thresholds of {metric}": dict(limits) for metric, limits in spec.thresholds.items()},
         **{f"the data set {name}": data.fingerprint[:12] for name, data in study.datasets.items()},
     }
     return {name: str(fact) for name, fact in facts.items()}

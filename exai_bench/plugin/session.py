@@ -6,12 +6,9 @@ import signal
 import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields, replace
-from datetime import datetime
 from functools import cached_property
-from itertools import count
-from pathlib import Path
 from typing import Any, cast
 
 import pytest
@@ -19,26 +16,25 @@ from xdist.dsession import Interrupted
 
 from exai_bench import report as reporting
 from exai_bench.errors import InputError, NotApplicable, unknown
+from exai_bench.files import WriteError, blames_disk
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
+from exai_bench.plugin import COMMAND, SPEC
 from exai_bench.plugin.distributed import Workers, host_name
 from exai_bench.plugin.hosts import controller_facts, refuse_if_different
 from exai_bench.plugin.timing import Timings, benchmark_timer
 from exai_bench.progress import log
-from exai_bench.study.cell import Cell, Outcome, result
-from exai_bench.study.files import WriteError, blames_disk
+from exai_bench.study.cell import Cell, Study, unmeasured
 from exai_bench.study.results import FAILING, CellResult, label
 from exai_bench.study.run import Run
-from exai_bench.study.settings import Key, Settings, resolve
-from exai_bench.study.study import Study
+from exai_bench.study.spec import Key, StudySpec, resolve
 
 CELL = pytest.StashKey[Cell]()
-COMMAND = pytest.StashKey[str]()  # what the user typed, if that was not a pytest command
 SLOWEST_MODEL = "knn"
 
 
 class Matrix:
-    """Turns the settings into parametrized tests, and attaches each cell's outcome to its report, in every process."""
+    """Turns the spec into parametrized tests, and attaches each cell's outcome to its report, in every process."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.is_worker = config, hasattr(config, "workerinput")
@@ -47,26 +43,26 @@ class Matrix:
             config.option.maxfail = 0  # only the controller knows which failures the baseline expects
         options = Options(**{option.name: config.getoption(f"exai_{option.name}") for option in fields(Options)})
         if controller_facts(config):  # the controller's folders mean nothing on another host
-            options = replace(options, data=None, cache=None)
-        self.settings: Settings | InputError
+            options = replace(options, data=None, cache=None, baseline="none", accept=False)
+        self.spec: StudySpec | InputError
         try:
-            self.settings = resolve(options)
+            self.spec = config.stash.get(SPEC, None) or resolve(options)
         except InputError as error:  # raised after collection, as one message rather than one per file
-            self.settings = error
+            self.spec = error
 
     @cached_property
     def study(self) -> Study:
         log.addHandler(self.progress)
         log.setLevel(logging.INFO)
         with _as_usage_error():
-            if isinstance(self.settings, InputError):
-                raise self.settings
-            return Study(self.settings)
+            if isinstance(self.spec, InputError):
+                raise self.spec
+            return Study(self.spec)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         metric, keys = _marked_metric(metafunc.definition), []
-        if isinstance(self.settings, Settings) and (metric is None or metric in self.settings.metrics):
-            keys = self.settings.keys(metric)
+        if isinstance(self.spec, StudySpec) and (metric is None or metric in self.spec.metrics):
+            keys = self.spec.keys(metric)
         metafunc.parametrize("cell", keys, ids=[key.id for key in keys], indirect=True)
 
     def cell(self, request: pytest.FixtureRequest) -> Cell:
@@ -82,7 +78,7 @@ class Matrix:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self.config.getoption("collectonly") and isinstance(self.settings, Settings):
+        if self.config.getoption("collectonly") and isinstance(self.spec, StudySpec):
             return
         study, plugins = self.study, self.config.pluginmanager
         if plugins.has_plugin("dsession") and self.config.getoption("dist") == "load":  # else the user chose another
@@ -91,7 +87,7 @@ class Matrix:
         with _as_usage_error():
             if facts := controller_facts(self.config):
                 refuse_if_different(facts, study)
-            if (keys or study.settings.options.accept) and not (self.is_worker or self.config.getoption("setuponly")):
+            if (keys or study.spec.baselines.accept) and not (self.is_worker or self.config.getoption("setuponly")):
                 plugins.register(Controller(session, study, keys), "exai-controller")
 
     @pytest.hookimpl(wrapper=True)
@@ -121,11 +117,11 @@ class Controller:
         self.xdist: Any = self.config.pluginmanager.getplugin("dsession")
         self.timings = Timings(self.config)
         self.config.pluginmanager.register(self.timings)
-        options = study.settings.options
         command = self.config.stash.get(COMMAND, shlex.join(["pytest", *map(str, self.config.invocation_params.args)]))
-        self.run = Run(study, options, command=command, workers=len(self.xdist.nodemanager.specs) if self.xdist else 0)
-        self.out = self.run.out = Path(options.out) if options.out else _new_folder(study.settings.project / "reports")
-        self.run.save()  # from now on, an earlier run's results can't be taken for this one's
+        self.run = Run(study, command=command, workers=len(self.xdist.nodemanager.specs) if self.xdist else 0)
+        folder = self.run.open(study.spec.out)
+        self.out = folder.path
+        self.config.add_cleanup(folder.close)
         self.all_collected = not session.testsfailed
         self.pending = set(keys)
         self.cells: dict[str, CellResult] = {}
@@ -138,7 +134,8 @@ class Controller:
 
     def pytest_report_collectionfinish(self) -> list[str]:
         results = self.run.results
-        details = [*self.run.study.datasets.values(), *results["notices"]]
+        datasets = self.run.study.datasets.values()
+        details = [*datasets, *(note for data in datasets for note in data.private_notes), *results["notices"]]
         return [f"exai-bench: profile {results['profile']}, seed {results['seed']}", *(f"  {line}" for line in details)]
 
     @pytest.hookimpl(wrapper=True)
@@ -152,7 +149,10 @@ class Controller:
             self.timings.enable()
             self._run_last_tests()
         self._fail_missing_cells()
-        self.run.results["complete"] = self.all_collected and not self.pending
+        if self.all_collected and not self.pending:
+            self.run.finish()
+            if problem := self.run.results["gate"]["problem"]:
+                self._fail_unrun("baseline::test_gate", problem)
         return True
 
     def pytest_runtest_logstart(self) -> None:
@@ -191,18 +191,19 @@ class Controller:
     def _record(self, report: pytest.TestReport, key: Key) -> None:
         if hasattr(report, "exai") or report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
-            message = crash.message if crash else report.longreprtext
-            outcome = getattr(report, "exai", None) or {"cell": result(key, "error", message)}
-            self.cells[report.nodeid] = outcome["cell"]
+            message = crash.message if crash else report.longreprtext  # a traceback's text may quote the user's data
+            reason = "The test raised outside its measurement." if crash else message
+            outcome = getattr(report, "exai", None) or unmeasured(key, "error", reason, message)
+            self.cells[report.nodeid] = cell = cast(CellResult, outcome["cell"])  # the run adds the verdict
             try:
-                self.run.record(cast(Outcome, outcome))
+                self.run.record(outcome)
             except WriteError as error:  # the cell has its verdict, and only saving failed
                 self._halt(str(error))
-            _show_verdict(report, outcome["cell"])
+            _show_verdict(report, cell)
         if report.nodeid in self.cells or report.skipped:
             self.pending.discard(report.nodeid)
-        if cell := self.cells.get(report.nodeid):  # JUnit takes the properties from the teardown's report
-            report.user_properties += [("verdict", cell["verdict"]), ("score", cell["score"])]
+        if judged := self.cells.get(report.nodeid):  # JUnit takes the properties from the teardown's report
+            report.user_properties += [("verdict", judged["verdict"]), ("score", judged["score"])]
         if hasattr(report, "exai_fatal"):
             self.fatal.append(key)
 
@@ -225,7 +226,7 @@ class Controller:
 
     def _run_last_tests(self) -> None:
         """Run the controller's own tests, except those that need explanations which killed their workers."""
-        explained = self.run.study.importances
+        explained = [(name, *axes) for name, reported in self.run.study.importances.items() for axes in reported]
         fatal = [key for key in self.fatal if not any(_overlap(key[1:], axes) for axes in explained)]
         safe = []
         for item in filter(_runs_last, self.session.items):
@@ -247,11 +248,10 @@ class Controller:
             metrics = {metric for metric in metrics if METRICS[metric].timed}
         elif self.config.getoption("benchmark_skip"):
             metrics = {metric for metric in metrics if not METRICS[metric].timed}
-        for key in self.run.missing(metrics):
-            cell = result(key, "drifted", "The baseline has this cell, and it should have run, but it did not.")
-            nodeid = f"baseline::test_{label(cell)}"
+        for key, outcome in self.run.missing(metrics).items():
+            nodeid = f"baseline::test_{label(outcome['cell'])}"
             self.keys[nodeid] = key
-            self._fail_unrun(nodeid, cell["reason"], exai={"cell": cell})
+            self._fail_unrun(nodeid, outcome["reason"], exai=outcome)
 
     def _fail_unrun(self, nodeid: str, reason: str, **attributes: Any) -> None:
         """Report the failure of a test that did not run, and so can't report for itself."""
@@ -277,7 +277,7 @@ class Controller:
         if self.pending:
             lines.append(f"{len(self.pending)} of {len(self.keys)} cells are left. The same command resumes.")
         lines.append(f"Report: {reporting.write(self.run.results, self.out)}")
-        if self.run.options.accept:
+        if self.run.spec.baselines.accept:
             lines.insert(-1, f"Accepted into {self.run.accept()}")
 
     @contextmanager
@@ -323,7 +323,9 @@ def _marked_metric(test: pytest.Item) -> str | None:
 def _runs_last(item: pytest.Item) -> bool:
     """Timings need a quiet machine and common features need all rankings, so the controller runs them at the end."""
     key = key_of(item)
-    return key is not None and key.metric in METRICS and (METRICS[key.metric].timed or key.metric == "common_features")
+    return (
+        key is not None and key.metric in METRICS and (METRICS[key.metric].timed or METRICS[key.metric].reads_rankings)
+    )
 
 
 def _shares_explanations(key: Key) -> bool:
@@ -376,15 +378,3 @@ def _as_usage_error() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
-
-
-def _new_folder(reports: Path) -> Path:
-    """Make a folder that is named after the time. Runs that start in the same second get a number too."""
-    reports.mkdir(parents=True, exist_ok=True)
-    name = f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    for attempt in count(1):
-        folder = reports / (name if attempt == 1 else f"{name}-{attempt}")
-        with suppress(FileExistsError):
-            folder.mkdir()
-            break
-    return folder

@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 from pytest_benchmark.utils import safe_dumps
 
-from exai_bench.metrics.efficiency import Timer, stopwatch
-from exai_bench.study.files import write_whole
+from exai_bench.files import write_whole
+from exai_bench.metrics.context import Timer, stopwatch
 
 
 def benchmark_timer(fixture: Any) -> Timer:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from exai_bench.errors import InputError
+from exai_bench.files import write_whole
 from exai_bench.metrics import METRICS
 from exai_bench.report import analyses, html, metrics, overview, paper, text
 from exai_bench.report.comparison import Comparison
 from exai_bench.report.document import Document, Figure, Notes, Table, leaves, shortened
 from exai_bench.report.sections import Section
 from exai_bench.report.view import View, verdict_counts
-from exai_bench.study.files import write_whole
 from exai_bench.study.results import CellResult, Results, all_cells
 
 COLUMNS = ("metric", "dataset", "model", "explainer", "score", "low", "high", "control", "spread", "better", "basis",

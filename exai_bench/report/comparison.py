@@ -11,8 +11,8 @@ from exai_bench.report.charts import Axis, Lines, Series, Style
 from exai_bench.report.document import Block, Document, Entry, Figure, Group, Mark, Notes, Table, counted, listed
 from exai_bench.report.paired import common_count, estimates
 from exai_bench.report.view import View, has_score, member, title, top_features
-from exai_bench.study.drift import EVIDENCE, FEATURES_NAMED, Change, Gauge, Move, changed_packages, mismatch
-from exai_bench.study.results import CellResult, Results, find, label
+from exai_bench.study.drift import EVIDENCE, FEATURES_NAMED, Change, DriftCheck, Move, changed_packages, mismatch
+from exai_bench.study.results import CellResult, Results, find, label, unknown_metrics
 
 CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequence[float]]]]] = {
     "descriptive_accuracy": (
@@ -38,7 +38,7 @@ class Comparison:
         machines = {each.get("machine", {}).get("id") for each in (old, new)}
         self.same_machine = len(machines - {None}) == len(machines) == 1
         self.gate_seconds = gate_seconds
-        gauge = Gauge(old, new, self.new.thresholds)
+        gauge = DriftCheck(old, new, self.new.thresholds)
         timed = replace(gauge, gate_seconds=gate_seconds and self.same_machine)
         self.pairs = [(was, now) for was in self.old.cells if was["watched"] and (now := _measured(self.new, was))]
         self.changes = [
@@ -46,6 +46,8 @@ class Comparison:
             for _, now in self.pairs
             if (change := (timed if "score" in now["watched"] else gauge).change(now))
         ]
+        if not self.changes:
+            raise InputError("The two files have no cell that can be compared: they differ in their cells or settings.")
         self.moved = [(cell, change) for cell, change in self.changes if change.drifted]
         self.lost = [cell for cell in self.old.cells if cell["watched"] and not _measured(self.new, cell)]
         self.added = [cell for cell in self.new.cells if cell["watched"] and not _measured(self.old, cell)]
@@ -95,6 +97,7 @@ class Comparison:
         ]
 
     def _warnings(self) -> Iterator[str]:
+        yield from dict.fromkeys(unknown_metrics(self.old.results) + unknown_metrics(self.new.results))
         for side, view in (("old", self.old), ("new", self.new)):
             if not view.results.get("complete", True):
                 yield f"The {side} run is partial."
@@ -167,8 +170,8 @@ def _moves(cell: CellResult, change: Change, *, beyond_noise: bool) -> list[list
     if beyond_noise:
         moves = moves or change.features[:1]
     else:
-        moves = [move for move in moves if abs(move.new - move.old) > move.noise / 100]  # more than rounding
-    return [[label(cell), move.name, *map(float, (move.old, move.new, move.noise))] for move in moves]
+        moves = [move for move in moves if abs(move.new - move.old) > move.tolerance / 100]  # more than rounding
+    return [[label(cell), move.name, *map(float, (move.old, move.new, move.tolerance))] for move in moves]
 
 
 def _curves(view: View, pairs: Sequence[tuple[CellResult, CellResult]], drifted: Sequence[CellResult]) -> Group:

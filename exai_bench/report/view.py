@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 
 from exai_bench.metrics import METRICS
 from exai_bench.report.charts import EXPLAINER_COLOURS, MODEL_COLOURS, styles
-from exai_bench.study.config import default_thresholds
+from exai_bench.study.config import thresholds
 from exai_bench.study.results import CellResult, ExplanationResult, Results, Verdict, all_cells
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)
@@ -27,7 +27,7 @@ class View:
         self.explainers = styles((cell["explainer"] for cell in cells if cell["explainer"]), EXPLAINER_COLOURS)
         self.cells: list[CellResult] = sorted(cells, key=self._place)
         self._by_key = {(cell["metric"], cell["dataset"], cell["model"], cell["explainer"]): cell for cell in cells}
-        self.thresholds = default_thresholds()
+        self.thresholds = thresholds()
         for name, table in results.get("thresholds", {}).items():
             own = {key: value for key, value in table.items() if value is not None}
             self.thresholds[name] = self.thresholds.get(name, {}) | own

@@ -1,1 +1,1 @@
-"""Makes each model and explanation once, measures the cells, judges them and keeps the results."""
+"""From a study's spec to its verdicts and results. docs/extending.md follows one cell through these files."""

@@ -1,8 +1,10 @@
 """Which baselines a run answers to, and accepting a run as one."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,98 +14,121 @@ from exai_bench.paths import FIXTURES
 from exai_bench.study import results
 from exai_bench.study.drift import changed_packages, mismatch
 from exai_bench.study.results import Results, all_cells, axes, find
-
-KEPT = {  # what a baseline keeps of each kind of entry
-    "datasets": ("fingerprint", "source", "train_rows", "test_rows", "features", "classes"),
-    "models": ("dataset", "model", "predictions"),
-    "explanations": ("dataset", "model", "explainer", "rows", "features_per_row",
-                     "importance", "signed", "sketch", "noise"),
-    "cells": ("dataset", "model", "explainer", "metric", "verdict", "score", "spread", "watched", "members"),
-}  # fmt: skip
+from exai_bench.validation import types_of
 
 
-def default_path(fixtures: Path, run: Results) -> Path:
-    seed = f"-seed{run['seed']}" if run["seed"] else ""
-    return fixtures / "baselines" / f"{run['profile']}{seed}.json"
+class Baseline(NamedTuple):
+    path: Path
+    results: Results
 
 
-def defaults(project: Path, run: Results) -> tuple[list[Results], list[str]]:
-    """The project's baseline and then ours, with notices of where they don't apply."""
-    paths = dict.fromkeys(default_path(fixtures, run).resolve() for fixtures in (project / "fixtures", FIXTURES))
-    found = {path: results.read(path) for path in paths if path.exists()}
-    notices = [
-        f"The baseline {path.name} does not apply: {reason}."
-        for path, baseline in found.items()
-        for reason in _mismatches(baseline, run)
-    ]
-    return list(found.values()), notices
+@dataclass(frozen=True)
+class Baselines:
+    """The baselines of a run."""
+
+    path: Path | None = None  # the named file or else the project's, whether or not it exists
+    own: Baseline | None = None  # its content, which the run must be compared with
+    shipped: Baseline | None = None  # the package's, which is passed over where it doesn't apply
+    named: bool = False
+    accept: bool = False  # the run is written to `path`, and compared with nothing
+
+    @classmethod
+    def find(cls, named: str | None, project: Path, profile: str, seed: int, *, accept: bool = False) -> "Baselines":
+        """Read the baseline that the user named, or else those of the project and of the package."""
+        if named == "none":
+            if accept:
+                raise InputError("A run can't be accepted into the baseline `none`. Name a file, or leave it out.")
+            return cls()
+        name = f"baselines/{profile}-seed{seed}.json" if seed else f"baselines/{profile}.json"
+        path, shipped = Path(named) if named else project / "fixtures" / name, FIXTURES / name
+        if accept:
+            return cls(path, Baseline(path, _read_to_extend(path)) if path.exists() else None, accept=True)
+        if named:
+            return cls(path, Baseline(path, results.read_finished(path)), named=True)
+        has_own = os.path.lexists(path) and path.resolve() != shipped.resolve()
+        return cls(
+            path,
+            Baseline(path, results.read_finished(path)) if has_own else None,
+            Baseline(shipped, results.read(shipped)) if shipped.exists() else None,
+        )
+
+    def features_of(self, dataset: str) -> tuple[str, ...]:
+        datasets = self.own.results["datasets"] if self.own else {}
+        return tuple(datasets[dataset]["features"]) if dataset in datasets else ()
+
+    def columns_of(self, model: str) -> tuple[str, ...]:
+        """Return the features that a model had in the user's baseline, if it is there."""
+        models = self.own.results["models"] if self.own else []
+        return next((self.features_of(each["dataset"]) for each in models if each["model"] == model), ())
 
 
-def named(path: Path, run: Results) -> Results:
-    baseline = results.read(path)
-    reasons = _mismatches(baseline, run)
-    if not baseline["datasets"].keys() & run["datasets"].keys():
-        reasons.append(f"it has {', '.join(baseline['datasets'])}, and this run {', '.join(run['datasets'])}")
-    if reasons:
-        raise InputError(f"The baseline {path} does not apply: {reasons[0]}.")
-    return baseline
-
-
-def to_extend(path: Path, run: Results) -> Results | None:
-    """What `path` holds already, which accepting a run must keep."""
-    if not path.exists():
-        return None
-    if path.is_dir() or "created" in (baseline := results.read(path)):
-        raise InputError(f"{path} holds the full results of a run, which accepting would overwrite. Name another file.")
-    if reason := mismatch(baseline, run):
-        raise InputError(f"This run can't be accepted into {path}: {reason}. Name another baseline file.")
-    return baseline
+def check_acceptable(old: Baseline, run: Results, measured: Iterable[Mapping[str, Any]]) -> None:
+    """Refuse to accept a run of these cells if that would make accepted cells meaningless without replacing them."""
+    if reason := mismatch(old.results, run):
+        raise InputError(f"This run can't be accepted into {old.path}: {reason}. Name another baseline file.")
+    changed, replaced = _changed_datasets(old.results, run), set(map(axes, measured))
+    lost = [cell for cell in all_cells(old.results) if cell["dataset"] in changed and axes(cell) not in replaced]
+    if lost:
+        raise InputError(
+            f"Nothing was accepted: the rows of {lost[0]['dataset']} have changed, and this run leaves out "
+            f"{len(lost)} of its accepted cells, such as {results.label(lost[0])}. Accept a run that has them all, "
+            f"or delete the baseline {old.path} to start anew."
+        )
 
 
 def accept(run: Results, path: Path, *, seconds: bool) -> None:
-    """Write the run's entries to the baseline at `path`, and keep those that it didn't touch."""
+    """Write the run's entries to the baseline at `path`, and keep those that the run doesn't have."""
     if not run["complete"]:
         raise InputError("Nothing was accepted: the run did not finish.")
     if errors := [cell for cell in all_cells(run) if cell["verdict"] == "error"]:
         raise InputError(f"Nothing was accepted: {results.label(errors[0])} is in error ({len(errors)} in all).")
     if not any(cell["watched"] for cell in all_cells(run)):
         raise InputError("Nothing was accepted: the run measured no cell.")
-
-    new: dict[str, Any] = {
-        name: dict(run)[name] for name in ("format", "profile", "seed", "settings", "thresholds", "packages")
+    new = {key: value for key, value in run.items() if key in types_of(results.BaselineFile)}
+    new |= {
+        "machine": {"id": run["machine"]["id"]} if seconds else {},
+        "datasets": {name: _slim(data, results.DatasetBaseline) for name, data in run["datasets"].items()},
+        "models": [_slim(model, results.ModelBaseline, digits=6) for model in run["models"]],
+        "explanations": [_explanation(each, run) for each in run["explanations"]],
+        "cells": [_cell(cell, run, seconds) for cell in run["cells"]],
+        "analyses": [_cell(cell, run, seconds) for cell in run["analyses"]],
     }
-    new["machine"] = {"id": run["machine"]["id"]} if seconds else {}
-    new["datasets"] = {name: _slim("datasets", data) for name, data in run["datasets"].items()}
-    new["models"] = [_slim("models", model) for model in run["models"]]
-    new["explanations"] = [_explanation(each, run) for each in run["explanations"]]
-    for section in ("cells", "analyses"):
-        new[section] = [_timed(_slim("cells", cell), seconds) for cell in run[section]]
-    if old := to_extend(path, run):
-        _keep_the_rest(old, new)
-    new["datasets"] = dict(sorted(new["datasets"].items()))
+    if path.exists():
+        old = Baseline(path, _read_to_extend(path))
+        check_acceptable(old, run, all_cells(run))
+        _keep_the_rest(old.results, new, _changed_datasets(old.results, run))
     results.write(new, path)
 
 
-def _mismatches(baseline: Results, run: Results) -> list[str]:
-    reasons = [mismatch(baseline, run, name) for name in run["datasets"] if name in baseline["datasets"]]
-    return list(dict.fromkeys(filter(None, reasons)))
+def _read_to_extend(path: Path) -> Results:
+    if path.is_dir() or "created" in (baseline := results.read(path, keep_unknown=True)):
+        raise InputError(f"{path} holds the full results of a run, which accepting would overwrite. Name another file.")
+    return baseline
 
 
-def _keep_the_rest(old: Any, new: dict[str, Any]) -> None:
-    """Only entries of data that has since changed are let go, as they can no longer apply."""
-    datasets = old["datasets"] | new["datasets"]
-    current = {name for name, data in old["datasets"].items() if data["fingerprint"] == datasets[name]["fingerprint"]}
-    new["datasets"], new["machine"] = datasets, new["machine"] or old["machine"]
-    for cell in all_cells(old):
+def _changed_datasets(old: Results, run: Results) -> set[str]:
+    shared = old["datasets"].keys() & run["datasets"].keys()
+    return {name for name in shared if old["datasets"][name]["fingerprint"] != run["datasets"][name]["fingerprint"]}
+
+
+def _keep_the_rest(old: Any, new: Any, changed: set[str]) -> None:
+    """Add the old entries that `new` doesn't replace. Each cell keeps its own versions and settings."""
+    new["datasets"] = dict(sorted((old["datasets"] | new["datasets"]).items()))
+    new["machine"] = new["machine"] or old["machine"]
+    new["metrics"] = list(dict.fromkeys(new["metrics"] + old["metrics"]))
+    for cell in old["cells"] + old["analyses"]:
         versions = changed_packages(old["packages"] | cell.pop("packages", {}), new["packages"])
+        settings = _differing(old["settings"] | cell.pop("other_settings", {}), new["settings"])
         if versions:
             cell["packages"] = {name: was for name, (was, _) in versions.items()}
-        cell.update(_timed(dict(cell), seconds=old["machine"] == new["machine"]))  # type: ignore[typeddict-item]
-    new["analyses"] = [
-        entry for entry in new["analyses"] if entry["dataset"] not in current or not _covers_less(entry, old)
-    ]
+        if settings:
+            cell["other_settings"] = settings
+        if old["machine"] != new["machine"]:
+            _drop_seconds(cell)
+    new["packages"] = old["packages"] | new["packages"]
+    new["analyses"] = [each for each in new["analyses"] if each["dataset"] in changed or not _covers_less(each, old)]
     for section in ("models", "explanations", "cells", "analyses"):
-        kept = [entry for entry in old[section] if entry["dataset"] in current]
+        kept = [entry for entry in old[section] if entry["dataset"] not in changed]
         new[section] = sorted({axes(entry): entry for entry in kept + new[section]}.values(), key=axes)
 
 
@@ -114,22 +139,36 @@ def _covers_less(analysis: Mapping[str, Any], old: Results) -> bool:
 
 
 def _explanation(entry: Mapping[str, Any], run: Results) -> dict[str, Any]:
-    """`top` is there for whoever reviews the diff."""
+    """Return the entry for a baseline, with its top features by name for whoever reviews the diff."""
     features = run["datasets"][entry["dataset"]]["features"]
     top = [features[index] for index in np.argsort(np.negative(entry["importance"]), kind="stable")[:5]]
-    return _slim("explanations", entry) | {"top": top}
+    return _slim(entry, results.ExplanationBaseline) | {"top": top}
 
 
-def _timed(cell: dict[str, Any], seconds: bool) -> dict[str, Any]:
-    """Seconds differ in every run, so they are kept only where they are to be gated."""
-    if seconds or not METRICS[cell["metric"]].timed:
-        return cell
-    watched = {name: figure for name, figure in cell["watched"].items() if name != "score"}
-    return cell | {"score": None, "spread": 0.0, "watched": watched}
+def _cell(entry: Mapping[str, Any], run: Results, seconds: bool) -> dict[str, Any]:
+    cell = _slim(entry, results.CellBaseline)
+    if settings := _differing(entry.get("settings", {}), run["settings"]):
+        cell["other_settings"] = settings
+    if not cell.get("unmet"):  # so that most cells take one line
+        cell.pop("unmet", None)
+    if not seconds:
+        _drop_seconds(cell)
+    return cell
 
 
-def _slim(kind: str, entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _rounded(entry[name], 6 if kind == "models" else 4) for name in KEPT[kind] if name in entry}
+def _differing(settings: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if others.get(key) != value}
+
+
+def _drop_seconds(cell: dict[str, Any]) -> None:
+    """Seconds differ in every run, so a baseline keeps them only if they are to be gated."""
+    if cell["metric"] in METRICS and METRICS[cell["metric"]].timed:
+        cell["watched"].pop("score", None)
+        cell |= {"score": None, "spread": 0.0}
+
+
+def _slim(entry: Mapping[str, Any], kept: type, digits: int = 4) -> dict[str, Any]:
+    return {key: _rounded(entry[key], digits) for key in kept.__annotations__ if key in entry}
 
 
 def _rounded(value: Any, digits: int) -> Any:

@@ -1,112 +1,272 @@
-"""One cell, as a test of its expected property sees it."""
+"""A study with its data loaded, and one cell of it as a test sees it."""
 
 import json
-from dataclasses import asdict
+import math
+from collections import defaultdict
+from copy import deepcopy
+from dataclasses import asdict, replace
 from typing import Any, NotRequired, TypedDict
 
-from exai_bench.errors import InputError, NotApplicable
+from exai_bench import data, environment
+from exai_bench.arrays import Floats
+from exai_bench.cache import Cache
+from exai_bench.data.dataset import Dataset, Provenance
+from exai_bench.errors import InputError, NotApplicable, described
+from exai_bench.explainers.custom import ModelView, read_only
 from exai_bench.metrics import METRICS
-from exai_bench.metrics.efficiency import Timer, stopwatch
-from exai_bench.metrics.score import Interval, Score
+from exai_bench.metrics.base import Score
+from exai_bench.metrics.context import SAMPLING, Context, Timer, Trace, stopwatch
+from exai_bench.metrics.ranking import Explanations
+from exai_bench.metrics.stats import Interval
 from exai_bench.progress import step
 from exai_bench.study import summaries
-from exai_bench.study.results import CellResult, ExplanationResult, ModelResult, Verdict
-from exai_bench.study.settings import Key
-from exai_bench.study.study import Part, Study, Trace
-from exai_bench.threads import one_thread
+from exai_bench.study.results import ExplanationResult, ModelResult
+from exai_bench.study.spec import Key, StudySpec
+from exai_bench.study.verdict import Ending, Expectation
+
+
+class Study:
+    """A spec with its data sets loaded. Each process of a run has one."""
+
+    def __init__(self, spec: StudySpec) -> None:
+        self.spec, self.cache = spec, Cache(spec.cache)
+        self.datasets = {name: self._load(source) for name, source in spec.datasets.items()}
+        self.importances: dict[str, dict[tuple[str, str], Floats]] = defaultdict(dict)  # as workers report them
+        self._check_explainers()
+
+    def context(self, key: Key, timer: Timer = stopwatch) -> Context:
+        spec, models = self.spec, self.spec.models_of(key.dataset)
+        context = Context(
+            self.datasets[key.dataset],
+            spec.profile,
+            spec.seed,
+            self.cache,
+            spec.stock,
+            models,
+            spec.explainers,
+            timer=timer,
+            reported=self.importances[key.dataset],
+        )
+        context = context.with_model(models[key.model]) if key.model else context
+        return context.with_explainer(spec.explainers[key.explainer]) if key.explainer else context
+
+    def _load(self, source: data.Source | Dataset) -> Dataset:
+        if isinstance(source, Dataset):
+            return source
+        profile, seed = self.spec.profile, self.spec.seed
+        key = source.name, source.digest(), source.order, profile.train_rows, profile.test_rows, seed
+        with step(f"reading {source.name}"):  # a DataFrame is the caller's, and stays off the disk
+            private = source.frame is not None
+            loaded = self.cache.get(key, lambda: data.load(source, profile, seed), private=private)
+        return replace(loaded, provenance=Provenance(source, profile, seed))
+
+    def _check_explainers(self) -> None:
+        """Refuse, before any training, parameters that an explainer can't work with on one of the data sets."""
+        for name, metric in sorted(self.spec.metrics.items(), key=lambda each: not each[1].attacks):
+            for key in self.spec.keys(name):
+                if key.explainer and (explainer := self.spec.explainers[key.explainer]).check:
+                    features = len(self.datasets[key.dataset].features) + metric.attacks
+                    black_box = metric.attacks or bool(key.model and self.spec.models[key.model].black_box)
+                    try:
+                        explainer.check(features=features, black_box=black_box, **explainer.values)
+                    except InputError as error:
+                        decoy = ", counting the attack's decoy" if metric.attacks else ""
+                        raise InputError(f"{key.dataset}{decoy}: {error}") from None
 
 
 class Outcome(TypedDict):
-    """All that a worker has to tell of a cell. Its verdict does not yet allow for a baseline."""
+    """All that a worker has to tell of a cell, in plain values that can travel between hosts."""
 
-    cell: CellResult
+    cell: dict[str, Any]  # its entry of the results, without the verdict
+    ending: Ending
+    reason: str  # why it was not measured, as shared files may say it
+    message: str  # the same for the terminal, which may quote the user's data
+    expectations: list[dict[str, Any]]
     model: NotRequired[ModelResult]
     explanation: NotRequired[ExplanationResult]
+    packages: NotRequired[dict[str, str]]  # those that users' code has imported
 
 
-class Cell(Part):
+def unmeasured(key: Key, ending: Ending, reason: str, message: str = "") -> Outcome:
+    """Return the outcome of a cell that has no figures."""
+    cell: dict[str, Any] = key._asdict() | {
+        "score": None,
+        "interval": None,
+        "control": None,
+        "spread": 0.0,
+        "watched": {},
+    }
+    cell |= {"fallback": "", "detail": {}}
+    if (version := METRICS[key.metric].version) != 1:
+        cell["version"] = version
+    return {"cell": cell, "ending": ending, "reason": reason, "message": message or reason, "expectations": []}
+
+
+class Cell:
+    """One metric × data set × model × explainer. A test measures it, and states what it expects of the figures."""
+
     def __init__(self, study: Study, key: Key, timer: Timer = stopwatch) -> None:
-        super().__init__(study, key.dataset, key.model, key.explainer)
-        self.key, self.timer = key, timer
-        self.expected = self.settings.thresholds.get(key.metric, {})
-        self.record: Score | None = None
-        self.summaries: dict[str, Any] = {}
+        self.study, self.key, self.timer = study, key, timer
+        self.expected = dict(study.spec.thresholds.get(key.metric, {}))
+        self._record: Score | None = None
+        self._trace = Trace()
+        self._summaries: dict[str, Any] = {}
+        self._expectations: list[Expectation] = []
+        self._tracked: dict[str, float] = {}
 
-    def measure(self, metric: str | None = None) -> Any:
-        """The record of this cell's metric, or of another on the same data, model and explainer."""
-        name = metric or self.key.metric
-        part, kind = Part(self.study, *self.key[1:]), METRICS[name]
-
-        def measured() -> tuple[Score, Trace]:
-            with one_thread():
-                return kind.measure(part, *[self.timer] * kind.timed), part.trace
-
-        with step(f"{name}[{self.key.id}]"):
-            if self.key.model:
-                self.summaries["model"] = summaries.of_model(part)
-            if kind.reads_explanations:
-                self.summaries["explanation"] = summaries.of_explanations(part)
-            depends_on_selection = not (kind.per_model or kind.per_explainer)
-            record, self.trace = measured() if kind.timed or depends_on_selection else part.once(name, measured)
-        limit = self.settings.thresholds["explanations"]["additivity"]
-        if not self.trace.additivity_gap <= limit:
-            raise InputError(
-                f"The attributions miss additivity: a row's sum is {self.trace.additivity_gap:.3g} away from the "
-                f"model's own output, and the limit is {limit:g}."
-            )
-        self.record = record
-        return record
+    # What it is made from. A test gets copies, so that it can't change what other cells compute.
 
     @property
-    def degenerate(self) -> str:
-        """Empty, unless too many of the measured explanations are degenerate."""
-        share = self.summaries.get("explanation", vars(self.record))["degenerate"]
-        if share <= (self.settings.thresholds["explanations"] | self.expected)["degenerate"]:
-            return ""
-        return (
-            f"{share:.1%} of the explanations are degenerate: all zero, not finite, or the same for different classes."
+    def data(self) -> Dataset:
+        return read_only(self._context().data)
+
+    @property
+    def model(self) -> ModelView:
+        return ModelView(self._context().model)
+
+    def explanations(self) -> Explanations:
+        return deepcopy(self._context().explanations())
+
+    def importance(self) -> Floats:
+        return self._context().importance().copy()
+
+    def measure(self, metric: str | None = None) -> Any:
+        """Return the record of this cell's metric, or of another on the same data, model and explainer."""
+        spec, context = self.study.spec.metric(metric or self.key.metric), self._context()
+        with step(f"{spec.name}[{self.key.id}]"):
+            record, trace = context.measure(spec)
+            limit = self.study.spec.thresholds["explanations"]["additivity"]
+            if not trace.additivity_gap <= limit:
+                raise InputError(
+                    f"The attributions miss additivity: a row's sum is {trace.additivity_gap:.3g} away from the "
+                    f"model's own output, and the limit is {limit:g}."
+                )
+            if (metric or self.key.metric) == self.key.metric:
+                if context.model_spec:
+                    self._summaries["model"] = summaries.of_model(context, context.model_spec)
+                if context.model_spec and spec.reads_explanations:
+                    self._summaries["explanation"] = summaries.of_explanations(context, context.model_spec)
+                self._record, self._trace = record, trace
+        return deepcopy(record)
+
+    def expect(
+        self,
+        name: str,
+        figure: float,
+        *,
+        interval: Interval | None = None,
+        tracked: bool = True,
+        strict: bool = False,
+        anticipated: bool = False,
+        note: str = "",
+        **limit: float,
+    ) -> None:
+        """Record that a figure must be on one side of a limit.
+
+        Parameters
+        ----------
+        name : str
+            The figure's name in messages and baselines, such as "score" or "local stability".
+        figure : float
+            What was measured.
+        interval : tuple of float, optional
+            The figure's interval, from which the message tells whether more rows could settle a miss.
+        tracked : bool
+            Whether a baseline holds the figure still. Turn this off for one that depends on the machine.
+        strict : bool
+            Whether a new miss fails even if the figure is within its noise of the baseline's.
+        anticipated : bool
+            Whether a miss is `known` even without a baseline.
+        note : str
+            A sentence to add to the message.
+        **limit : float
+            One of `at_least`, `at_most`, `above` and `below`. An infinite limit expects nothing.
+
+        Examples
+        --------
+        >>> cell.expect("score", found.score, at_least=0.6, interval=found.interval)
+        >>> assert not cell.shortfalls
+        """
+        ((keyword, bound),) = limit.items()
+        if math.isinf(bound):
+            return
+        relation, figure, bound = keyword.replace("_", " "), float(figure), float(bound)
+        message = " ".join(filter(None, [_describe_miss(name, figure, relation, bound, interval), note]))
+        self._expectations.append(
+            Expectation(name, figure, relation, bound, message, strict or not tracked, anticipated)
         )
+        if tracked:
+            self._tracked[name] = figure
+
+    def expect_few_degenerate(self) -> None:
+        """Record the expectation that nearly all of the measured explanations say something."""
+        share = self._summaries.get("explanation", vars(self._record))["degenerate"]
+        limit = (self.study.spec.thresholds["explanations"] | self.expected)["degenerate"]
+        note = "Those explanations are all zero, not finite, or the same for different classes."
+        self.expect("degenerate share", share, at_most=limit, strict=True, note=note)
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """A sentence for each expectation that is not met."""
+        return [each.message for each in self._expectations if not each.met]
 
     def outcome(self, error: BaseException | None) -> Outcome:
-        """`error` is what the cell's test raised."""
-        if error is None and self.record:
-            cell = result(self.key, "passed", "", self.record)
-        elif isinstance(error, AssertionError) and self.record:
-            cell = result(self.key, "failed", str(error).partition("\nassert")[0], self.record)
-        elif isinstance(error, NotApplicable):
-            cell = result(self.key, "skipped", str(error))
+        """Sum the cell up after its test. `error` is what the test raised."""
+        if isinstance(error, NotApplicable):
+            outcome = unmeasured(self.key, "skipped", str(error))
+        elif isinstance(error, InputError):
+            outcome = unmeasured(self.key, "error", error.shareable, str(error))
+        elif error and not (isinstance(error, AssertionError) and self._record):
+            outcome = unmeasured(self.key, "error", described(error, shareable=True), described(error))
+        elif self._record is None:
+            outcome = unmeasured(self.key, "error", "The test did not measure its metric.")
         else:
-            cell = result(self.key, "error", str(error) if isinstance(error, InputError) else repr(error))
-        cell["fallback"] = self.trace.fallback
-        return json.loads(json.dumps({"cell": cell, **self.summaries}))  # only plain values travel between hosts
+            outcome = self._measured(self._record, error)
+        outcome["cell"] |= {"fallback": self._trace.fallback, "settings": self._settings()}
+        if any(spec and spec.custom for spec in self._specs().values()):
+            outcome["packages"] = environment.other_packages()
+        return json.loads(json.dumps(outcome | self._summaries))
+
+    def _measured(self, record: Score, error: BaseException | None) -> Outcome:
+        watched = record.watched() | self._tracked
+        if not all(map(math.isfinite, watched.values())):
+            return unmeasured(self.key, "error", f"A figure is not finite: {watched}.")
+        outcome, detail = unmeasured(self.key, "measured", ""), asdict(record)
+        own_keys = [key for key in ("score", "interval", "control", "spread", "members") if key in detail]
+        outcome["cell"] |= {key: detail.pop(key) for key in own_keys} | {"watched": watched, "detail": detail}
+        expectations = self._expectations
+        if error and not self.shortfalls:  # a plain assert statement has failed
+            expectations = [*expectations, Expectation("assertion", 0, "above", 0, str(error), strict=True)]
+        outcome["expectations"] = list(map(asdict, expectations))
+        return outcome
+
+    def _specs(self) -> dict[str, Any]:
+        spec, key = self.study.spec, self.key
+        return {
+            "metric": spec.metric(key.metric),
+            "model": key.model and spec.models[key.model],
+            "explainer": key.explainer and spec.explainers[key.explainer],
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the settings that the cell's figures depend on, by which the gate tells if it can be compared."""
+        spec, metric = self.study.spec, METRICS[self.key.metric]
+        settings: dict[str, Any] = {}
+        if metric.reads_explanations or metric.reads_rankings:
+            settings |= {key: getattr(spec.profile, key) for key in SAMPLING}
+        for kind, each in self._specs().items():
+            if each:
+                settings |= each.settings(kind, (self._trace.ignored_parameters or ()) if kind == "explainer" else ())
+        return settings
+
+    def _context(self) -> Context:
+        return self.study.context(self.key, self.timer)
 
 
-def result(key: Key, verdict: Verdict, reason: str, record: Score | None = None) -> CellResult:
-    detail = asdict(record) if record else {}
-    cell: CellResult = {
-        "metric": key.metric,
-        "dataset": key.dataset,
-        "model": key.model,
-        "explainer": key.explainer,
-        "score": detail.pop("score", None),
-        "interval": detail.pop("interval", None),
-        "control": detail.pop("control", None),
-        "spread": detail.pop("spread", 0.0),
-        "watched": record.watched() if record else {},
-        "verdict": verdict,
-        "reason": reason,
-        "fallback": "",
-        "detail": detail,
-    }
-    if "members" in detail:
-        cell["members"] = detail.pop("members")
-    return cell
-
-
-def short(name: str, figure: float, limit: float, interval: Interval | None = None) -> str:
-    """The message for a figure on the wrong side of its limit."""
+def _describe_miss(name: str, figure: float, relation: str, limit: float, interval: Interval | None) -> str:
+    wanted = f"and should be {relation} the limit of {limit:.3g}."
     if interval is None:
-        return f"{name} is {figure:.3g}, against a limit of {limit:.3g}."
+        return f"The {name} is {figure:.3g}, {wanted}"
     low, high = interval
     outlook = "More rows could settle it" if low <= limit <= high else "More rows are unlikely to change that"
-    return f"{name} is {figure:.3g} ({low:.3g} to {high:.3g}), against a limit of {limit:.3g}. {outlook}."
+    return f"The {name} is {figure:.3g} ({low:.3g} to {high:.3g}), {wanted} {outlook}."

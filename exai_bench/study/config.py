@@ -5,153 +5,166 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
+
+from msgspec import Meta
 
 from exai_bench.data import BUILT_IN, Source
 from exai_bench.errors import InputError, unknown
-from exai_bench.explainers import EXPLAINERS
+from exai_bench.explainers import RESERVED_NAMES, custom
+from exai_bench.metrics import METRICS
 from exai_bench.models import MODELS
-from exai_bench.options import Options
+from exai_bench.models import specs as model_specs
+from exai_bench.options import Options, join_names
 from exai_bench.paths import FIXTURES
 from exai_bench.profile import Profile
-from exai_bench.study import schema
-from exai_bench.study.schema import COUNT, FLAG, NUMBER, TARGET, TEXT, TEXTS, Kind
+from exai_bench.validation import Number, Text, Texts, types_of, validate
 
-Thresholds = dict[str, dict[str, float]]
-
-SECTIONS = dict.fromkeys(("run", "datasets", "models", "explainers", "expect", "profile"), schema.TABLE)
-DATASET = {"path": TEXT, "label": TEXT, "test": TEXT, "keep": TEXTS, "drop": TEXTS}
-MODEL = {
-    "file": TEXT,
-    "factory": TARGET,
-    "function": TARGET,
-    "dataset": TEXT,
-    "columns": TEXTS,
-    "classes": schema.LABELS,
-}
-RUN_NAMES, RUN_PATHS = ("dataset", "model", "explainer", "metric"), ("data", "out", "cache", "baseline")
-RUN = {
-    "profile": TEXT,
-    "seed": schema.INTEGER,
-    **dict.fromkeys(RUN_NAMES, schema.NAMES),
-    **dict.fromkeys(RUN_PATHS, TEXT),
-    **dict.fromkeys(("stock", "gate_seconds"), FLAG),
-}
-PROFILE = {each.name: COUNT for each in fields(Profile) if each.name != "name"} | {
-    "runs": schema.at_least(3),
-    "folds": schema.at_least(2),
-    "lime_samples": schema.at_least(10),
-    **dict.fromkeys(("train_rows", "test_rows", "fold_rows"), schema.at_least(50)),
-    "coalitions": Kind(f'{COUNT.text}, or "auto"', lambda value: value == "auto" or COUNT.holds(value)),
-    "timed_counts": Kind(
-        "a rising list of row counts",
-        lambda value: value and schema.all_are(COUNT, value) and value == sorted(set(value)),
-    ),
-    "timing_budget": Kind("a number of seconds", lambda value: NUMBER.holds(value) and value >= 0),
-}
+Thresholds = dict[str, dict[str, Any]]
+Names = Annotated[Text | Texts, Meta(description="a name or a list of names")]
+SECTIONS = ("run", "datasets", "models", "explainers", "expect", "profile")
+DEFAULT_TOLERANCE = 0.05  # the `noise` of a metric that states none
 
 
-@dataclass(frozen=True)
-class ModelEntry:
-    file: Path | None = None
-    factory: str | None = None
-    function: str | None = None
-    dataset: str | None = None
-    columns: list[str] | None = None
-    classes: list[Any] | None = None
+class RunEntry(TypedDict, total=False):
+    """The keys of `[run]`, which are defaults for the options of the same names."""
+
+    profile: Text
+    seed: int
+    dataset: Names
+    model: Names
+    explainer: Names
+    metric: Names
+    data: Text
+    out: Text
+    cache: Text
+    baseline: Text
+    stock: bool
+    gate_seconds: bool
+
+
+class DatasetEntry(TypedDict, total=False):
+    """The keys of `[datasets.NAME]`."""
+
+    path: Text
+    label: Text
+    test: Text
+    keep: Texts
+    drop: Texts
 
 
 @dataclass(frozen=True)
 class Config:
-    folder: Path | None = None
+    """The checked content of the file. A model's or an explainer's entry with `base` is a variant of another."""
+
+    file: Path | None = None
     run: dict[str, Any] = field(default_factory=dict)
     datasets: dict[str, Source] = field(default_factory=dict)
-    models: dict[str, ModelEntry] = field(default_factory=dict)
-    explainers: dict[str, str] = field(default_factory=dict)  # where each function is
+    models: dict[str, Any] = field(default_factory=dict)
+    explainers: dict[str, Any] = field(default_factory=dict)
     expect: Thresholds = field(default_factory=dict)
     profile: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def project(self) -> Path:
+        """The folder that paths are relative to, and that reports and baselines go to."""
+        return self.file.parent if self.file else Path.cwd()
+
     def completed(self, options: Options) -> Options:
-        """The options, with this file's defaults for those that were not given."""
+        """Return the options with this file's defaults for those that were not given."""
         unset = {each.name for each in fields(Options) if getattr(options, each.name) is each.default}
         return replace(options, **{name: value for name, value in self.run.items() if name in unset})
 
 
 def read(named: str | None) -> Config:
-    path = Path(named or "exai.toml")
-    if not named and not path.exists():
+    """Read the named file, or else the nearest exai.toml in or above the working folder, if there is one."""
+    nearest = (folder / "exai.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    path = Path(named) if named else next(filter(Path.is_file, nearest), None)
+    if path is None:
         return Config()
     try:
-        return parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.absolute().parent)
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.absolute())
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def parse(content: Mapping[str, Any], folder: Path) -> Config:
-    def located(path: str) -> Path:
-        return folder / Path(path).expanduser()
-
-    schema.check("", content, SECTIONS)
-    run = dict(schema.check("run", content.get("run", {}), RUN))
-    run |= {name: ",".join(run[name]) for name in RUN_NAMES if isinstance(run.get(name), list)}
-    run |= {name: str(located(run[name])) for name in RUN_PATHS if run.get(name, "none") != "none"}
-    datasets = {
-        name: Source(
-            name,
-            located(table["path"]),
-            table.get("label"),
-            located(table["test"]) if "test" in table else None,
-            tuple(table.get("keep", ())),
-            tuple(table.get("drop", ())),
-        )
-        for name, table in _entries(content, "datasets", DATASET, ["path"], BUILT_IN).items()
-    }
-    models = {
-        name: _model(name, replace(ModelEntry(**table), file=table.get("file") and located(table["file"])), datasets)
-        for name, table in _entries(content, "models", MODEL, ["file", "factory", "function"], MODELS).items()
-    }
-    explainers = _entries(content, "explainers", {"function": TARGET}, ["function"], EXPLAINERS)
-    expect, defaults = content.get("expect", {}), default_thresholds()
-    for name, table in schema.check("expect", expect, dict.fromkeys(defaults, schema.TABLE)).items():
-        schema.check(f"expect.{name}", table, dict.fromkeys(defaults[name], NUMBER))
-    profile = schema.check("profile", content.get("profile", {}), PROFILE)
-    functions = {name: table["function"] for name, table in explainers.items()}
-    return Config(folder, run, datasets, models, functions, expect, dict(profile))
+def thresholds(overrides: Mapping[str, Any] | None = None) -> Thresholds:
+    """Return the default thresholds with the user's `[expect]` tables applied."""
+    tables = tomllib.loads((FIXTURES / "thresholds.toml").read_text(encoding="utf-8"))
+    for name, metric in METRICS.items():
+        tables[name] = {**metric.thresholds, **tables.get(name, {})}
+        tables[name].setdefault("noise", DEFAULT_TOLERANCE)
+    for name, table in validate("expect", overrides or {}, dict.fromkeys(tables, dict)).items():
+        types = {key: Texts if isinstance(value, list) else Number for key, value in tables[name].items()}
+        tables[name] |= validate(f"expect.{name}", table, types)
+    return tables
 
 
-def default_thresholds() -> Thresholds:
-    return tomllib.loads((FIXTURES / "thresholds.toml").read_text(encoding="utf-8"))
-
-
-def check_name(where: str, name: str, built_in: Collection[str]) -> None:
-    if name.lower() in built_in:
+def check_name(where: str, name: str, reserved: Collection[str]) -> None:
+    if name.lower() in reserved:
         raise InputError(f"{where}: {name!r} is a built-in name. Choose another, such as 'my-{name}'.")
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise InputError(f"{where}: the name {name!r} may have only letters, digits, dots, dashes and underscores.")
 
 
-def _entries(
-    content: Mapping[str, Any], section: str, keys: Mapping[str, Kind], one_of: list[str], built_in: Collection[str]
-) -> dict[str, dict[str, Any]]:
-    entries = content.get(section, {})
-    for name, table in entries.items():
+def _parse(content: Mapping[str, Any], file: Path) -> Config:
+    def located(path: str) -> Path:
+        return file.parent / Path(path).expanduser()
+
+    for section, table in content.items():
+        if section not in SECTIONS:
+            raise unknown("table", section, SECTIONS)
         if not isinstance(table, dict):
-            raise InputError(f"{section}.{name} must be in a table with a name, such as [{section}.mine].")
-        check_name(f"[{section}.{name}]", name, built_in)
-        if len(schema.check(f"{section}.{name}", table, keys).keys() & one_of) != 1:
-            raise InputError(f"[{section}.{name}] needs {'exactly one of ' * (len(one_of) > 1)}{', '.join(one_of)}.")
+            raise InputError(f"{section} must be a table, such as [{section}].")
+    run = validate("run", content.get("run", {}), types_of(RunEntry))
+    run |= {key: join_names(value) for key, value in run.items() if isinstance(value, list)}
+    run |= {
+        key: str(located(run[key])) for key in ("data", "out", "cache", "baseline") if run.get(key, "none") != "none"
+    }
+    datasets = {}
+    for name, entry in _entries(content, "datasets", DatasetEntry, ("path",), BUILT_IN).items():
+        entry |= {key: located(entry[key]) for key in ("path", "test") if key in entry}
+        entry |= {key: tuple(value) for key, value in entry.items() if isinstance(value, list)}
+        datasets[name] = Source(name, **entry)
+    models = _entries(content, "models", model_specs.ModelEntry, model_specs.SOURCES, MODELS)
+    for name, entry in models.items():
+        _complete_model(name, entry, datasets)
+    explainers = _entries(content, "explainers", custom.ExplainerEntry, custom.SOURCES, RESERVED_NAMES)
+    expect, profile = content.get("expect", {}), content.get("profile", {})
+    thresholds(expect)  # these two refuse a fault here, where the message can name the file
+    Profile.named("quick", profile)
+    return Config(file, run, datasets, models, explainers, expect, profile)
+
+
+def _entries(
+    content: Mapping[str, Any], section: str, keys: type, sources: tuple[str, ...], reserved: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """Return the named tables of a section. The parameters beside `base` are checked by the spec that it names."""
+    entries = content.get(section, {})
+    for name, entry in entries.items():
+        where = f"{section}.{name}"
+        if not isinstance(entry, dict):
+            raise InputError(f"{where} must be in a table with a name, such as [{section}.mine].")
+        check_name(f"[{where}]", name, reserved)
+        if "base" in entry and section != "datasets":
+            validate(where, {"base": entry["base"]}, {"base": Text})
+        elif len(validate(where, entry, types_of(keys)).keys() & sources) != 1:
+            needed = sources[0] if len(sources) == 1 else f"exactly one of {', '.join(sources)}, base"
+            raise InputError(f"[{where}] needs {needed}.")
     return entries
 
 
-def _model(name: str, entry: ModelEntry, datasets: Collection[str]) -> ModelEntry:
-    if entry.dataset not in (None, *(known := [*datasets, *BUILT_IN])):
-        raise InputError(f"models.{name}.dataset: {unknown('data set', str(entry.dataset), known)}")
-    if entry.factory and (entry.columns or entry.classes):
+def _complete_model(name: str, entry: dict[str, Any], datasets: Collection[str]) -> None:
+    """Give a fitted model the project's only data set, if it names none."""
+    if "base" in entry:
+        return
+    if entry.get("dataset") not in (None, *(known := [*datasets, *BUILT_IN])):
+        raise InputError(f"models.{name}.dataset: {unknown('data set', entry['dataset'], known)}")
+    if "factory" in entry and entry.keys() & {"columns", "classes"}:
         raise InputError(f"[models.{name}]: columns and classes are for a fitted model; a factory's gets the data's.")
-    if entry.factory or entry.dataset:
-        return entry
-    if len(datasets) > 1:
-        raise InputError(f"[models.{name}] is fitted, so it needs dataset: one of {', '.join(datasets)}.")
-    return replace(entry, dataset=next(iter(datasets), None))
+    if "factory" not in entry and "dataset" not in entry and datasets:
+        if len(datasets) > 1:
+            raise InputError(f"[models.{name}] is fitted, so it needs dataset: one of {', '.join(datasets)}.")
+        (entry["dataset"],) = datasets

@@ -1,8 +1,9 @@
 """Has a cell moved between two results files by more than noise, and what is to blame?"""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,14 +25,14 @@ class Move:
     name: str
     old: float
     new: float
-    noise: float
+    tolerance: float
 
     @property
     def beyond_noise(self) -> bool:
-        return abs(self.new - self.old) > self.noise * (1 + 1e-6)
+        return not abs(self.new - self.old) <= self.tolerance * (1 + 1e-6)
 
     def __str__(self) -> str:
-        return f"{self.name} {self.old:.3g} -> {self.new:.3g} (noise {self.noise:.2g})"
+        return f"{self.name} {self.old:.3g} -> {self.new:.3g} (noise {self.tolerance:.2g})"
 
 
 @dataclass(frozen=True)
@@ -62,60 +63,88 @@ class Change:
 
 
 def mismatch(old: Results, new: Results, dataset: str | None = None) -> str:
-    """Why the two can't be compared, at all or on a data set that both have; empty if they can."""
-    before, after = ({"profile": each["profile"], "seed": each["seed"], **each["settings"]} for each in (old, new))
-    if differing := [name for name in after if before.get(name) != after[name]]:
-        return f"it has {differing[0]} {before.get(differing[0])}, and this run {after[differing[0]]}"
+    """Say why two files can't be compared, at all or on a data set that both have. The text is empty if they can."""
+    for key in ("profile", "seed"):
+        if dict(old)[key] != dict(new)[key]:
+            return f"it has {key} {dict(old)[key]}, and this run {dict(new)[key]}"
     if dataset:
         was, now = old["datasets"][dataset], new["datasets"][dataset]
-        if was["fingerprint"] != now["fingerprint"] and not (now["source"] and was["source"] == now["source"]):
-            return f"it was made from other {dataset} data"
+        if was["fingerprint"] != now["fingerprint"]:
+            if not (now["source"] and was["source"] == now["source"]):
+                return f"it was made from other {dataset} data{_column_changes(was['features'], now['features'])}"
+            return _other_setting(old["settings"], new["settings"], ("train_rows", "test_rows"))
     return ""
+
+
+def obstacle(old: Results, was: CellResult, new: Results, cell: CellResult) -> str:
+    """Say why a cell can't be compared with its old measurement. Only the settings that it depends on count."""
+    before = old["settings"] | was.get("settings", was.get("other_settings", {}))
+    after = new["settings"] | cell.get("settings", cell.get("other_settings", {}))
+    read = cell.get("settings", was.get("settings", after))
+    parameters = [key for key in before | after if "." in key]  # those that are no key of the profile
+    return mismatch(old, new, cell["dataset"]) or _other_setting(before, after, [*read, *parameters])
+
+
+def _other_setting(before: Mapping[str, Any], after: Mapping[str, Any], keys: Iterable[str]) -> str:
+    key = next((key for key in keys if before.get(key) != after.get(key)), None)
+    return f"it has {key} {before.get(key, 'unset')}, and this run {after.get(key, 'unset')}" if key else ""
+
+
+def _column_changes(before: list[str], after: list[str]) -> str:
+    changed = [name for name in before + after if (name in before) != (name in after)]
+    return f" (columns that came or went: {', '.join(changed[:FEATURES_NAMED])})" if changed else ""
 
 
 def changed_packages(old: dict[str, str], new: dict[str, str]) -> dict[str, tuple[str, str]]:
     return {name: (old[name], version) for name, version in new.items() if old.get(name, version) != version}
 
 
-def counterpart(old: Results, new: Results, cell: CellResult) -> CellResult | None:
-    """The old cell that measured the same thing as this one of `new`."""
+def measurement(old: Results, cell: CellResult) -> CellResult | None:
+    """Return the old cell of the same name, if it was measured by the same version of the metric."""
     was = find(all_cells(old), cell)
-    if was is None or was["verdict"] in ("error", "skipped") or mismatch(old, new, cell["dataset"]):
-        return None
-    return was if was.get("members") == cell.get("members") else None
+    return was if was and was["watched"] and was.get("version", 1) == cell.get("version", 1) else None
+
+
+def counterpart(old: Results, new: Results, cell: CellResult) -> CellResult | None:
+    """Return the old cell that measured the same thing as this one of `new`."""
+    was = measurement(old, cell)
+    return was if was and was.get("members") == cell.get("members") and not obstacle(old, was, new, cell) else None
 
 
 @dataclass(frozen=True)
-class Gauge:
+class DriftCheck:
+    """Compares the cells of `new` with those of `old`."""
+
     old: Results
     new: Results
     thresholds: Thresholds
     gate_seconds: bool = False
 
     def change(self, cell: CellResult) -> Change | None:
-        """For a cell of `new`; nothing if either side has no measurement of it."""
+        """Return how a cell of `new` differs, or None if either side has no measurement of it."""
         was = counterpart(self.old, self.new, cell)
         if was is None or not cell["watched"]:
             return None
         figures = self._figures(was, cell)
         features: list[Move] = []
         shift = self._prediction_shift(cell)
-        if cell["metric"] == "classifier":
+        metric = METRICS[cell["metric"]]
+        if metric.judges_model and metric.per_model:
             figures.append(Move("change of predictions", 0, shift, self.thresholds["predictions"]["noise"]))
-        if METRICS[cell["metric"]].reads_explanations:
+        if metric.reads_explanations:
             counts, features = self._attributions(cell)
             figures += counts
 
         cause: Cause = "explainer"
         if len({each["datasets"][cell["dataset"]]["fingerprint"] for each in (self.old, self.new)}) > 1:
             cause = "data"
-        elif shift > self.thresholds["predictions"]["unchanged"] or cell["metric"] in ("classifier", "wilcoxon"):
+        elif shift > self.thresholds["predictions"]["unchanged"] or metric.judges_model:
             cause = "model"
         packages = changed_packages(self.old["packages"] | was.get("packages", {}), self.new["packages"])
         return Change(figures, features, cause, packages)
 
     def _standard_errors(self, per_cell: int = 1) -> float:
-        """How many make a false alarm anywhere in the old file unlikely (Bonferroni)."""
+        """Return how many standard errors make a false alarm anywhere in the old file unlikely (Bonferroni)."""
         comparisons = len(all_cells(self.old)) * per_cell
         return NormalDist().inv_cdf(1 - self.thresholds["drift"]["alpha"] / 2 / comparisons)
 
@@ -131,7 +160,7 @@ class Gauge:
         return moves
 
     def _prediction_shift(self, cell: CellResult) -> float:
-        """Of the cell's model; for an analysis across models, of the one that moved most."""
+        """Return how far the model's predictions moved, or for an analysis across models the furthest move."""
         across = not (cell["model"] or cell["explainer"])
         shifts = [
             np.sqrt(np.mean(np.subtract(model["predictions"], was["predictions"]) ** 2))
@@ -142,7 +171,7 @@ class Gauge:
         return float(max(shifts, default=0))
 
     def _attributions(self, cell: CellResult) -> tuple[list[Move], list[Move]]:
-        """The move in features per row, and the features that moved beyond noise."""
+        """Return the move in features per row, and the features that moved beyond noise."""
         was, now = find(self.old["explanations"], cell), find(self.new["explanations"], cell)
         names, old_names = (each["datasets"][cell["dataset"]]["features"] for each in (self.new, self.old))
         if was is None or now is None:

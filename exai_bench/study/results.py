@@ -4,25 +4,37 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
+
+import msgspec
 
 from exai_bench.errors import InputError
-from exai_bench.study.files import write_whole
+from exai_bench.files import write_whole
+from exai_bench.metrics import METRICS
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_1_METRICS = ("descriptive_accuracy", "sparsity", "stability", "efficiency", "robustness", "completeness",
+                    "classifier", "biased_rule", "wilcoxon", "common_features", "planted", "exact_shapley",
+                    "shuffled_labels")  # fmt: skip
+
 Verdict = Literal["passed", "known", "failed", "drifted", "error", "skipped"]
 FAILING = ("failed", "drifted", "error")
 Entry = TypeVar("Entry", bound=Mapping[str, Any])
 
+# Each kind of entry has two types: what a baseline keeps of it, and what a run's results add to that.
 
-class DatasetResult(TypedDict):
+
+class DatasetBaseline(TypedDict):
     fingerprint: str  # of the prepared rows
     source: str  # of the files that they came from
-    features: list[str]
-    classes: list[str]
-    categorical: list[int]
     train_rows: int
     test_rows: int
+    features: list[str]
+    classes: list[str]
+
+
+class DatasetResult(DatasetBaseline):
+    categorical: list[int]
     class_rows: dict[str, list[int]]  # training and test rows
     dropped_columns: dict[str, str]
     counts: dict[str, int]
@@ -32,25 +44,21 @@ class DatasetResult(TypedDict):
     noise: list[str]
 
 
-class ModelResult(TypedDict):
+class ModelBaseline(TypedDict):
     dataset: str
     model: str
     predictions: list[float]  # a fingerprint that tells how far they moved
+
+
+class ModelResult(ModelBaseline):
     notes: list[str]
 
 
-class ExplanationResult(TypedDict):
+class ExplanationBaseline(TypedDict):
     dataset: str
     model: str
     explainer: str
-    algorithm: str
-    units: str
     rows: int
-    background_rows: int | None
-    additivity_gap: float | None
-    accelerated: bool
-    fallback: str
-    degenerate: float
     features_per_row: float  # with an attribution other than zero
     importance: list[float]  # per feature, as are the next three
     signed: list[float]  # the mean attribution
@@ -58,42 +66,85 @@ class ExplanationResult(TypedDict):
     noise: list[float]  # how far a row's attribution moves when the explainer samples anew
 
 
-class CellResult(TypedDict):
-    metric: str
+class ExplanationResult(ExplanationBaseline):
+    algorithm: str
+    units: str
+    background_rows: int | None
+    additivity_gap: float | None
+    accelerated: bool
+    fallback: str
+    degenerate: float
+
+
+class CellBaseline(TypedDict):
     dataset: str
     model: str | None
     explainer: str | None
-    score: float | None  # none if skipped or in error
+    metric: str
+    verdict: Verdict
+    score: float | None  # none if it was skipped or is in error
+    spread: float  # the score's standard error
+    watched: dict[str, float]  # the figures that must not drift, among them all that its test asserts
+    unmet: NotRequired[list[str]]  # the expectations that fell short; format 1 did not record them
+    version: NotRequired[int | str]  # of the metric, unless it is 1
+    members: NotRequired[list[str]]  # of an analysis across models
+    packages: NotRequired[dict[str, str]]  # in a baseline, those that it was accepted with, if not the file's
+    other_settings: NotRequired[dict[str, Any]]  # the same for its settings
+
+
+class CellResult(CellBaseline):
     interval: list[float] | None
     control: float | None
-    spread: float
-    watched: dict[str, float]
-    verdict: Verdict
     reason: str
     fallback: str  # why the library stood in for an accelerated path
     detail: dict[str, Any]  # the further fields of the metric's record
-    members: NotRequired[list[str]]  # of an analysis across models
-    packages: NotRequired[dict[str, str]]  # in a baseline: those that were other than the file's when it was accepted
+    settings: NotRequired[dict[str, Any]]  # those that it depends on
+    expectations: NotRequired[list[dict[str, Any]]]  # each with its name, figure, relation and limit
 
 
-class Results(TypedDict):
+class GateResult(TypedDict):
+    compared: int  # cells
+    lines: list[str]  # sentences on what was compared, and what was not
+    problem: str  # why the gate fails, whatever the cells' verdicts
+
+
+class _Header(TypedDict):
     format: int
-    complete: bool  # false while a run lasts, and if it was interrupted
-    created: str
-    command: str
     profile: str
     seed: int
     settings: dict[str, Any]  # the profile's
-    stock: bool
-    thresholds: dict[str, dict[str, float | None]]
+    thresholds: dict[str, dict[str, Any]]
     packages: dict[str, str]
+    metrics: list[str]  # all that the release had, whether or not they ran
     machine: dict[str, Any]
+
+
+class BaselineFile(_Header):
+    datasets: dict[str, DatasetBaseline]
+    models: list[ModelBaseline]
+    explanations: list[ExplanationBaseline]
+    cells: list[CellBaseline]
+    analyses: list[CellBaseline]
+
+
+class Results(_Header):
+    complete: bool  # false while a run lasts, and if it was interrupted
+    created: str
+    command: str
+    stock: bool
     notices: list[str]
+    gate: NotRequired[GateResult]
     datasets: dict[str, DatasetResult]
     models: list[ModelResult]
     explanations: list[ExplanationResult]
-    cells: list[CellResult]  # the six metrics
-    analyses: list[CellResult]  # classifiers, the biased rule, comparisons across cells, ground truth
+    cells: list[CellResult]  # the paper's six metrics
+    analyses: list[CellResult]  # all other checks
+
+
+def passes(results: Results) -> bool:
+    """Tell whether no cell failed, drifted or is in error, and the gate compared what it should."""
+    failing = any(cell["verdict"] in FAILING for cell in all_cells(results))
+    return not failing and not ("gate" in results and results["gate"]["problem"])
 
 
 def all_cells(results: Results) -> list[CellResult]:
@@ -101,39 +152,85 @@ def all_cells(results: Results) -> list[CellResult]:
 
 
 def axes(entry: Mapping[str, Any]) -> tuple[str, ...]:
-    """What tells an entry from the others of its list; entries are sorted by it."""
+    """Return what tells an entry from the others of its list. Entries are sorted by it."""
     return tuple(entry[axis] or "" for axis in ("dataset", "model", "explainer", "metric") if axis in entry)
 
 
 def find(entries: Iterable[Entry], like: Mapping[str, Any]) -> Entry | None:
-    """The entry on the same axes as `like`, which may have more: a cell finds its model's entry this way."""
+    """Return the entry on the same axes as `like`. That may have more axes, so a cell can find its model's entry."""
     wanted = axes(like)
     return next((entry for entry in entries if (own := axes(entry)) == wanted[: len(own)]), None)
 
 
 def label(cell: Mapping[str, Any]) -> str:
-    """Such as `stability[nsl-kdd-rf-shap]`."""
+    """Return a cell's name, such as `stability[nsl-kdd-rf-shap]`."""
     return f"{cell['metric']}[{'-'.join(filter(None, axes(cell)[:-1]))}]"
 
 
-def read(path: Path) -> Results:
-    """`path` is a results file, or the folder of a run."""
+def read(path: Path, *, keep_unknown: bool = False) -> Results:
+    """Read and validate a results file, a baseline or the folder of a run.
+
+    The cells of a metric from a later release are left out, unless `keep_unknown` is set.
+    """
     file = path / "results.json" if path.is_dir() else path
     try:
-        results = json.loads(file.read_bytes())
+        results = msgspec.json.decode(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Can't read {file}: {error.strerror}.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{file} is not a results file: {error}.") from None
     if not isinstance(results, dict) or not isinstance(results.get("format"), int):
         raise InputError(f"{file} is not a results file: it has no format number.")
+    if results["format"] == 1:  # format 2 adds this key, and others that are optional
+        results |= {"format": 2, "metrics": list(FORMAT_1_METRICS)}
     if results["format"] != FORMAT:
         raise InputError(f"{file} has format {results['format']}, and this release reads {FORMAT}. Upgrade exai-bench.")
-    needed: tuple[str, ...] = ("profile", "seed", "settings", "thresholds", "packages", "machine")
-    needed += ("datasets", "models", "explanations", "cells", "analyses")
-    if missing := [name for name in needed if name not in results]:
-        raise InputError(f"{file} is not a whole results file: it lacks {', '.join(missing)}.")
-    return results  # type: ignore[return-value]
+    found = cast(Results, results)
+    try:
+        msgspec.convert(results, Results if "created" in results else BaselineFile)
+        _check_consistency(found)
+    except (msgspec.ValidationError, InputError) as error:
+        raise InputError(f"{file} is not a whole results file: {error}.") from None
+    later = sorted({cell["metric"] for cell in all_cells(found)} - METRICS.keys())
+    if later and not keep_unknown:
+        for section in ("cells", "analyses"):
+            results[section] = [cell for cell in results[section] if cell["metric"] in METRICS]
+        results["metrics"] = [*dict.fromkeys(results["metrics"] + later)]
+    return found
+
+
+def unknown_metrics(results: Results) -> list[str]:
+    """Return a notice if the file comes from a release with metrics that this one lacks."""
+    later = ", ".join(name for name in results["metrics"] if name not in METRICS)
+    return [f"The file's metrics from a later release of exai-bench are skipped: {later}."] if later else []
+
+
+def read_finished(path: Path) -> Results:
+    """Read a file to compare with, which must not come from a run that was cut short."""
+    results = read(path)
+    if not results.get("complete", True):
+        raise InputError(f"{path} is from a run that did not finish, so it can't be compared or serve as a baseline.")
+    return results
+
+
+def _check_consistency(results: Results) -> None:
+    """Refuse a file in which an entry lacks something that it would be compared by."""
+    for entry in (*results["models"], *results["explanations"], *all_cells(results)):
+        if entry["dataset"] not in results["datasets"]:
+            raise InputError(f"it lacks the data set {entry['dataset']}")
+    for found in results["explanations"]:
+        lengths = {len(dict(found)[key]) for key in ("importance", "signed", "sketch", "noise")}  # type: ignore[arg-type]
+        if lengths != {len(results["datasets"][found["dataset"]]["features"])}:
+            raise InputError(f"the explanations of {'-'.join(axes(found))} don't have one number per feature")
+    explained = set(map(axes, results["explanations"]))
+    for cell in all_cells(results):
+        if (cell["score"] is not None and "score" not in cell["watched"]) or (
+            cell["verdict"] in ("passed", "known") and not cell["watched"]
+        ):
+            raise InputError(f"{label(cell)} lacks its watched figures")
+        metric = METRICS.get(cell["metric"])
+        if cell["watched"] and metric and metric.reads_explanations and axes(cell)[:3] not in explained:
+            raise InputError(f"it lacks the explanations of {label(cell)}")
 
 
 def write(results: Mapping[str, Any], path: Path) -> None:
@@ -141,7 +238,7 @@ def write(results: Mapping[str, Any], path: Path) -> None:
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
-    """JSON for reading and for diffs: a list of numbers, or a record without lists, takes one line."""
+    """Lay JSON out for reading and for diffs: a list of numbers, or a record without lists, takes one line."""
     if not _has_list(value) or (isinstance(value, list) and not any(isinstance(each, dict | list) for each in value)):
         return json.dumps(_finite(value), ensure_ascii=False)
     inner = indent + " "
@@ -158,7 +255,7 @@ def _has_list(value: Any) -> bool:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity."""
+    """Replace infinity and NaN, which JSON lacks, with null."""
     if isinstance(value, dict):
         return {key: _finite(each) for key, each in value.items()}
     if isinstance(value, list):

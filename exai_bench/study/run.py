@@ -1,157 +1,218 @@
-"""A run's ledger: takes the cells' outcomes, gives each its verdict, and keeps the results."""
+"""A run of a study: it takes the cells' outcomes, has each judged, and keeps the results in a folder of its own."""
 
+import importlib.util
 import time
+import warnings
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from filelock import FileLock, Timeout
+from tqdm import tqdm
 
+from exai_bench import environment
+from exai_bench.data import Dataset, Source
 from exai_bench.errors import InputError
-from exai_bench.explainers import DEFAULT_EXPLAINERS, EXPLAINERS
-from exai_bench.metrics import CELL_METRICS, METRICS
-from exai_bench.options import Options
-from exai_bench.study import baseline, environment, results, summaries
-from exai_bench.study.cell import Outcome
-from exai_bench.study.drift import Gauge, counterpart, mismatch
-from exai_bench.study.results import CellResult, Results, all_cells, axes, find
-from exai_bench.study.settings import Key
-from exai_bench.study.study import Study
+from exai_bench.files import writing
+from exai_bench.metrics import METRICS
+from exai_bench.paths import BENCHMARKS
+from exai_bench.progress import QUIET_SECONDS
+from exai_bench.study import baseline, results, summaries
+from exai_bench.study.cell import Cell, Outcome, Study, unmeasured
+from exai_bench.study.gate import Gate
+from exai_bench.study.results import CellResult, Results, axes
+from exai_bench.study.spec import Key, StudySpec
+from exai_bench.study.verdict import Expectation, Finding, Standing, decide
 
-HOW_TO_ACCEPT = "If that is as it should be, record it with --exai-accept (exai-bench run --accept)."
 SAVE_EVERY = 5  # seconds
+RUN_FILES = ("results.csv", "summary.md", "report.html", "benchmark.json", "results.json")
+MISSING = (
+    "The baseline has this cell, and it should have run, but it did not. "
+    "If it is gone for good, delete the baseline and accept a run anew."
+)
 
 
 class Run:
-    def __init__(self, study: Study, options: Options, *, command: str, workers: int = 0) -> None:
-        self.study, self.options, self.saved = study, options, 0.0
-        self.out: Path | None = None  # once set, the results so far are kept there as the run goes
-        settings = study.settings
+    """pytest, the command line and `evaluate` all hand their cells' outcomes to `record`."""
+
+    def __init__(self, study: Study, *, command: str, workers: int = 0) -> None:
+        self.study, self.spec, self.saved = study, study.spec, 0.0
+        self.folder: RunFolder | None = None
+        self.messages: dict[str, str] = {}  # by cell, the reasons that may quote the user's data
+        spec = study.spec
         self.results: Results = {
             "format": results.FORMAT,
             "complete": False,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "command": command,
-            "profile": settings.profile.name,
-            "seed": settings.seed,
-            "settings": {name: value for name, value in asdict(settings.profile).items() if name != "name"},
-            "stock": settings.stock,
-            "thresholds": {name: dict(table) for name, table in settings.thresholds.items()},
-            "packages": environment.packages(),
+            "profile": spec.profile.name,
+            "seed": spec.seed,
+            "settings": {name: value for name, value in asdict(spec.profile).items() if name != "name"},
+            "stock": spec.stock,
+            "thresholds": spec.thresholds,
+            "packages": dict(environment.packages()),
+            "metrics": list(METRICS),
             "machine": environment.machine(workers),
-            "notices": list(settings.notices),
+            "notices": [*spec.data.notices, *(notice for model in spec.models.values() for notice in model.notices)],
             "datasets": {name: summaries.of_dataset(data) for name, data in study.datasets.items()},
             "models": [],
             "explanations": [],
             "cells": [],
             "analyses": [],
         }
-        self.named = Path(options.baseline) if options.baseline not in (None, "none") else None
-        self.accept_to = self.named or baseline.default_path(settings.project / "fixtures", self.results)
-        self.baselines = self._baselines()
+        self.gate = Gate(spec, self.results)
+
+    def open(self, path: Path | None = None) -> "RunFolder":
+        """Take a folder, by default a new one under the project's reports, and keep the results so far there."""
+        self.folder = RunFolder(path or _new_folder(self.spec.config.project / "reports"), _inputs(self.spec, path))
+        self.save()
+        return self.folder
 
     def record(self, outcome: Outcome) -> CellResult:
-        cell = outcome["cell"]
+        """Give a cell its verdict, and add it to the results."""
         if model := outcome.get("model"):
             _put(self.results["models"], model)
         if found := outcome.get("explanation"):
             _put(self.results["explanations"], found)
-            self.study.importances[found["dataset"], found["model"], found["explainer"]] = np.array(found["importance"])
-        self._judge(cell)
-        _put(self.results["cells" if cell["metric"] in CELL_METRICS else "analyses"], cell)
+            self.study.importances[found["dataset"]][found["model"], found["explainer"]] = np.array(found["importance"])
+        self.results["packages"] |= outcome.get("packages", {})
+
+        cell, expectations = (
+            cast(CellResult, outcome["cell"]),
+            [Expectation(**each) for each in outcome["expectations"]],
+        )
+        finding = Finding(outcome["ending"], outcome["reason"], expectations)
+        standing = self.gate.standing(cell) if finding.ending in ("measured", "skipped") else Standing()
+        cell["verdict"], cell["reason"] = decide(finding, standing)
+        cell["unmet"] = [each.name for each in expectations if not each.met]
+        cell["expectations"] = [
+            {"name": each.name, "figure": each.figure, "relation": each.relation, "limit": each.limit}
+            for each in expectations
+        ]
+        if outcome["message"] != outcome["reason"]:
+            self.messages[results.label(cell)] = outcome["message"]
+        _put(self.results["cells" if METRICS[cell["metric"]].from_paper else "analyses"], cell)
         if time.monotonic() - self.saved > SAVE_EVERY:
             self.save()
         return cell
 
+    def missing(self, metrics: Iterable[str]) -> dict[Key, Outcome]:
+        """Return an outcome for each cell of these metrics that a baseline has and that should have run."""
+        return {key: unmeasured(key, "missing", MISSING) for key in self.gate.missing(set(metrics))}
+
+    def finish(self) -> None:
+        """Mark the results as complete, with what the gate has compared."""
+        self.results["complete"], self.results["gate"] = True, self.gate.summary()
+
     def save(self) -> None:
-        if self.out:
-            results.write(self.results, self.out / "results.json")
+        if self.folder:
+            results.write(self.results, self.folder.path / "results.json")
             self.saved = time.monotonic()
 
     def accept(self) -> Path:
-        baseline.accept(self.results, self.accept_to, seconds=self.options.gate_seconds)
-        return self.accept_to
+        assert self.spec.baselines.path
+        baseline.accept(self.results, self.spec.baselines.path, seconds=self.spec.gate_seconds)
+        return self.spec.baselines.path
 
-    def missing(self, metrics: Collection[str]) -> list[Key]:
-        """The baselines' cells of these metrics that no option left out, and that have no result all the same."""
-        keys = (
-            Key(cell["metric"], cell["dataset"], cell["model"], cell["explainer"])
-            for old in self.baselines
-            for cell in all_cells(old)
-            if cell["metric"] in metrics and cell["watched"] and not find(all_cells(self.results), cell)
-            if self._should_have_run(old, cell)
-        )
-        return list(dict.fromkeys(keys))
+    def measure_all(self) -> None:
+        """Call the test of every cell in this process, without a pytest session."""
+        tests = {metric: _test_of(metric) for metric in self.spec.metrics}
+        keys = [key for metric in tests for key in self.spec.keys(metric)]
+        keys.sort(key=lambda key: (METRICS[key.metric].reads_rankings, key.id))  # a model's cells stay together
+        for key in tqdm(keys, unit="cell", delay=QUIET_SECONDS, leave=False):
+            cell, raised = Cell(self.study, key), None
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    tests[key.metric](cell)
+            except Exception as error:
+                raised = error
+            self.record(cell.outcome(raised))
+        for outcome in self.missing(tests).values():
+            self.record(outcome)
+        self.finish()
 
-    def _should_have_run(self, old: Results, cell: CellResult) -> bool:
-        settings, options, explainer = self.study.settings, self.options, cell["explainer"]
-        if cell["dataset"] in settings.datasets:
-            has_data = not mismatch(old, self.results, cell["dataset"])
-        else:  # the default baselines also cover data that a user may not have
-            has_data = bool(self.named) and not options.dataset
-        on_request = explainer in EXPLAINERS and explainer not in DEFAULT_EXPLAINERS
-        return (
-            has_data
-            and (cell["model"] in (None, *settings.models) or not options.model)
-            and (explainer in (None, *settings.explainers) or not (options.explainer or on_request))
-        )
 
-    def _baselines(self) -> list[Results]:
-        if self.options.accept:
-            if self.options.baseline == "none":
-                raise InputError(
-                    "A run can't be accepted into the baseline `none`. Name a file, or leave the option out."
-                )
-            baseline.to_extend(self.accept_to, self.results)  # refuse now rather than after the work
-            return []
-        if self.options.baseline == "none":
-            return []
-        notices: list[str] = []
-        if self.named:
-            found = [baseline.named(self.named, self.results)]
-        else:
-            found, notices = baseline.defaults(self.study.settings.project, self.results)
-        if self.options.gate_seconds and all(
-            old["machine"].get("id") != self.results["machine"]["id"] for old in found
-        ):
-            notices.append("Seconds are not gated: no baseline holds seconds from this machine.")
-        self.results["notices"] += notices
-        return found
+class RunFolder:
+    """A folder that holds the files of one run. Until it is closed, no other run can take it."""
 
-    def _judge(self, cell: CellResult) -> None:
-        """Turn what the cell's test found into the verdict, given the first baseline that has the cell."""
-        old = next((old for old in self.baselines if counterpart(old, self.results, cell)), None)
-        gauge = old and Gauge(old, self.results, self.study.settings.thresholds, self.options.gate_seconds)
-        change = gauge.change(cell) if gauge else None
-        if change and change.drifted:
-            cell["verdict"], cell["reason"] = (
-                "drifted",
-                "\n".join(filter(None, [str(change), cell["reason"], HOW_TO_ACCEPT])),
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+        """Take the folder, and delete an earlier run's files. Refuse if that would cost an input or any other file."""
+        self.path, files = path, [path / name for name in RUN_FILES]
+        for source in inputs:
+            if source.resolve() in (path.resolve(), *path.resolve().parents, *(file.resolve() for file in files)):
+                raise InputError(f"The run reads {source}, so it can't write to {path}. Choose another --out.")
+        self.lock = FileLock(path / ".exai-lock", timeout=0)
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            with suppress(Timeout):
+                self.lock.acquire()
+        if not self.lock.is_locked:
+            raise InputError(f"Another run is writing to {path}. Choose another --out.")
+        present = [file for file in files if file.exists()]
+        if present and not _holds_a_run(path):
+            self.close()
+            raise InputError(
+                f"{present[0]} is not from an earlier run, and would be overwritten. Choose another --out."
             )
-        elif old and cell["verdict"] == "skipped":
-            cell["verdict"] = "drifted"
-            cell["reason"] = f"The baseline has this cell, and it did not run: {cell['reason']}."
-        elif cell["verdict"] == "failed" and (self.options.accept or (old and self._was_accepted(old, cell))):
-            cell["verdict"] = "known"
-        elif cell["verdict"] == "failed":
-            cell["reason"] += f"\n{HOW_TO_ACCEPT}"
+        with writing(path):
+            for file in present:  # results.json goes last, as it shows that the others are ours
+                file.unlink()
 
-    def _was_accepted(self, old: Results, cell: CellResult) -> bool:
-        """For a shortfall within noise of `old`: did that fall short too, or only scrape past the same limits?
+    def close(self) -> None:
+        if self.lock.is_locked:
+            with suppress(OSError):  # Windows deletes a lock only on its release
+                Path(self.lock.lock_file).unlink()
+            self.lock.release()
 
-        Memory and seconds are not held to a baseline, so being within its noise says nothing of them.
-        """
-        was, metric = counterpart(old, self.results, cell), cell["metric"]
-        same_limits = all(
-            old["thresholds"].get(name) == self.results["thresholds"][name] for name in (metric, "explanations")
-        )
-        return (was is not None and was["verdict"] == "known") or (same_limits and not METRICS[metric].timed)
+
+def _holds_a_run(folder: Path) -> bool:
+    with suppress(InputError):
+        return "created" in results.read(folder)
+    return False
+
+
+def _inputs(spec: StudySpec, out: Path | None) -> list[Path]:
+    """Return the files and folders that a run reads, if the user chose where it writes."""
+    origins = (
+        each.provenance and each.provenance.source if isinstance(each, Dataset) else each
+        for each in spec.datasets.values()
+    )
+    paths = [path for source in origins if isinstance(source, Source) for path in (source.path, source.test)]
+    paths += [spec.baselines.path, spec.config.file, *(model.file for model in spec.models.values())]
+    if spec.baselines.own and spec.baselines.own.path.is_dir():
+        paths[paths.index(spec.baselines.path)] = spec.baselines.own.path / "results.json"
+    return [path for path in paths if path and out]
+
+
+def _new_folder(reports: Path) -> Path:
+    """Make a folder that is named after the time. Runs that start in the same second get a number too."""
+    reports.mkdir(parents=True, exist_ok=True)
+    for attempt in count(1):
+        folder = reports / (f"{datetime.now():%Y-%m-%d-%H%M%S}" + (f"-{attempt}" if attempt > 1 else ""))
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def _test_of(metric: str) -> Callable[[Cell], None]:
+    """Import `test_NAME` from `benchmarks/test_NAME.py`."""
+    name = f"test_{metric}"
+    spec = importlib.util.spec_from_file_location(name, BENCHMARKS / f"{name}.py")
+    assert spec and spec.loader  # noqa: PT018
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return getattr(module, name)
 
 
 def _put(entries: list[Any], entry: Any) -> None:
-    """Keeps the list sorted, so that it doesn't depend on which worker was first."""
+    """Insert or replace an entry, keeping the list sorted so that it doesn't depend on which worker was first."""
     place = bisect_left(entries, axes(entry), key=axes)
-    entries[place : place + (place < len(entries) and axes(entries[place]) == axes(entry))] = [entry]
+    if place < len(entries) and axes(entries[place]) == axes(entry):
+        del entries[place]
+    entries.insert(place, entry)

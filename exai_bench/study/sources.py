@@ -1,34 +1,77 @@
 """Which data sets a run has, and with which columns."""
 
-import csv
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from exai_bench import data
 from exai_bench.data import BUILT_IN, Dataset, Source
 from exai_bench.data.names import loose, match
 from exai_bench.errors import InputError, unknown
-from exai_bench.options import Options
+from exai_bench.models import ModelSpec
+from exai_bench.options import Options, split_names
+from exai_bench.study.baseline import Baselines
 from exai_bench.study.config import Config
-from exai_bench.study.recipes import Recipe
 
-Data = Source | Dataset
-Cut = Callable[[Data, list[str]], Data | None]  # the same rows with just these columns, if it has them
+Data = Source | Dataset  # the Python interface may be given a data set that is loaded already
+
+
+class ModelColumns(NamedTuple):
+    """The columns that a model insists on. They are empty for the data's own choice, and None if any will do."""
+
+    model: str
+    dataset: str | None
+    columns: Sequence[str] | None
+
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "ModelColumns":
+        return cls(spec.name, spec.dataset, spec.columns)
 
 
 @dataclass
 class Selection:
+    """The data sets of a run."""
+
     datasets: dict[str, Data]
     notices: list[str] = field(default_factory=list)
-    copies: dict[str, tuple[str, str]] = field(default_factory=dict)  # of a data set, for one model of other columns
+    copies: dict[str, tuple[str, str]] = field(default_factory=dict)  # the data set and the one model that each is for
 
+    def serves(self, dataset: str, model: ModelSpec) -> bool:
+        name = model.base if model.custom else model.name
+        if dataset in self.copies:
+            return name == self.copies[dataset][1]
+        return model.dataset in (None, dataset) and (dataset, name) not in self.copies.values()
 
-def names(listed: str | None) -> list[str]:
-    """A name that holds a comma goes in double quotes."""
-    cells = (cell for line in csv.reader((listed or "").splitlines(), skipinitialspace=True) for cell in line)
-    return list(dict.fromkeys(filter(None, map(str.strip, cells))))
+    def fitted_to(self, models: Iterable[ModelColumns], baselines: Baselines) -> "Selection":
+        """Give each data set the columns of its first fitted model. A model that takes others gets a copy.
+
+        Columns then get the order that they have in the baseline, unless a model relies on their order in the table.
+        """
+        fitted, models = Selection(dict(self.datasets), list(self.notices)), list(models)
+        by_position = set()
+        for dataset, source in self.datasets.items():
+            shared: set[str] | None = None
+            for model, model_dataset, columns in models:
+                if columns is None or model_dataset not in (None, dataset):
+                    continue
+                if (suited := _with_columns(source, list(columns)) if columns else source) is None:
+                    continue
+                name = dataset
+                if shared is None:
+                    shared, fitted.datasets[dataset] = set(map(loose, columns)), suited
+                    if suited is not source:
+                        fitted.notices.append(f"{dataset} has the columns that the model {model} takes.")
+                elif shared != set(map(loose, columns)) and dataset != "synthetic":
+                    name = f"{dataset}-for-{model}"
+                    fitted.datasets[name], fitted.copies[name] = replace(suited, name=name), (dataset, model)
+                if not columns:
+                    by_position.add(name)
+        for name, source in fitted.datasets.items():
+            if isinstance(source, Source) and not source.generated and name not in by_position:
+                fitted.datasets[name] = replace(source, order=baselines.features_of(name))
+        return fitted
 
 
 def data_folder(named: str | os.PathLike[str] | None) -> Path:
@@ -39,10 +82,10 @@ def select(options: Options, config: Config) -> Selection:
     folder, notices = data_folder(options.data), []
     if (options.data or os.environ.get("EXAI_DATA")) and not folder.is_dir():
         raise InputError(f"The data folder {folder} does not exist.")
-    wanted = [options.dataset] if options.dataset and os.path.lexists(options.dataset) else names(options.dataset)
+    wanted = [options.dataset] if options.dataset and os.path.lexists(options.dataset) else split_names(options.dataset)
     if not wanted:
         wanted = [*config.datasets] or ["synthetic", *data.present(folder)]
-        wanted += sorted({entry.dataset for entry in config.models.values() if entry.dataset} - set(wanted))
+        wanted += sorted({entry["dataset"] for entry in config.models.values() if "dataset" in entry} - set(wanted))
         absent = [] if config.datasets else [name for name in data.KNOWN if name not in wanted]
         notices = [f"{name} is absent. {data.KNOWN[name].how_to_get}" for name in absent]
     if options.label and all(name in (*BUILT_IN, *config.datasets) for name in wanted):
@@ -67,14 +110,14 @@ def _locate(name: str, folder: Path, label: str | None, config: Config) -> Sourc
 
 
 def _adjusted(sources: list[Source], options: Options) -> list[Source]:
-    """--keep and --drop hold for every set that is read from files; --test needs there to be just one."""
+    """Apply --keep and --drop to every set that is read from files, and --test to the only one."""
     read = [source.name for source in sources if not source.generated]
     for option in ("test", "keep", "drop"):
         if getattr(options, option) and not read:
             raise InputError(f"--{option} is for data that is read from files, and this run has only synthetic.")
     if options.test and len(read) > 1:
         raise InputError(f"--test is for one data set, and this run has {', '.join(read)}. Choose one with --dataset.")
-    keep, drop = names(options.keep), names(options.drop)
+    keep, drop = split_names(options.keep), split_names(options.drop)
     return [
         source
         if source.generated
@@ -88,28 +131,24 @@ def _adjusted(sources: list[Source], options: Options) -> list[Source]:
     ]
 
 
-def with_columns(source: Data, columns: list[str]) -> Data | None:
-    """None where the table can't give them: the model then fails alone, and names the column."""
-    if isinstance(source, Source) and source.has_columns(columns):
-        return replace(source, columns=tuple(columns))
-    return None
-
-
-def fit_to_models(selection: Selection, recipes: Mapping[str, Recipe], cut: Cut) -> Selection:
-    """A data set gets the columns of its first fitted model. One that takes others gets a copy of its own."""
-    fitted = Selection(dict(selection.datasets), list(selection.notices))
-    for dataset, source in selection.datasets.items():
-        shared: set[str] | None = None  # empty for the data's own choice of columns
-        for model, recipe in recipes.items():
-            if recipe.columns is None or recipe.dataset not in (None, dataset):
-                continue
-            columns = list(recipe.columns)
-            if (suited := cut(source, columns) if columns else source) is None:
-                continue
-            if shared is None:
-                shared, fitted.datasets[dataset] = set(map(loose, columns)), suited
-                fitted.notices += [f"{dataset} has the columns that the model {model} takes."] * (suited is not source)
-            elif shared != set(map(loose, columns)) and dataset != "synthetic":
-                copy = f"{dataset}-for-{model}"
-                fitted.datasets[copy], fitted.copies[copy] = replace(suited, name=copy), (dataset, model)
-    return fitted
+def _with_columns(source: Data, columns: list[str]) -> Data | None:
+    """Return the data with just a model's columns, or None if it lacks one. The model's own cells will name that."""
+    if isinstance(source, Source):
+        return replace(source, columns=tuple(columns)) if not source.generated and source.has_columns(columns) else None
+    found = {match(column, source.features) for column in columns}
+    if source.planted:  # the known answers need all features
+        return None
+    if None in found:  # a column was left out, so the table is read again
+        origin = source.provenance
+        suited = origin and _with_columns(origin.source, columns)
+        return data.load(suited, origin.profile, origin.seed) if origin and isinstance(suited, Source) else None
+    kept = [position for position, feature in enumerate(source.features) if feature in found]
+    if len(kept) == len(source.features):
+        return source
+    unused = {feature: "not among the model's columns" for feature in source.features if feature not in found}
+    return replace(  # the split stays, as the model may have been trained on it
+        source.select(kept),
+        dropped_columns=source.dropped_columns | unused,
+        identifiers=[feature for feature in source.identifiers if feature in found],
+        biased_rule=source.biased_rule if source.biased_rule and source.biased_rule[0] in found else None,
+    )

@@ -4,9 +4,10 @@ import numpy as np
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
-from exai_bench.metrics.ranking import relative, sound
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.ranking import relative, zero_degenerate_rows
+from exai_bench.models import ModelSpec
 from exai_bench.study.results import DatasetResult, ExplanationResult, ModelResult
-from exai_bench.study.study import Part
 
 PROBED_ROWS = 250
 PROJECTIONS = 16
@@ -35,25 +36,21 @@ def of_dataset(data: Dataset) -> DatasetResult:
     }
 
 
-def of_model(part: Part) -> ModelResult:
-    name = str(part.model_name)
-    unsure = part.settings.models[name].fitted and not part.data.separate_test
-    return {
-        "dataset": part.dataset,
-        "model": name,
-        "predictions": part.per_model("predictions", lambda: _predictions(part)).tolist(),
-        "notes": [*part.model.notes, *[SEEN_IN_TRAINING] * unsure],
-    }
+def of_model(context: Context, spec: ModelSpec) -> ModelResult:
+    predictions, notes = context.per_model("summary", lambda: (_predictions(context), list(context.model.notes)))
+    if spec.fitted and not context.data.separate_test:
+        notes = [*notes, SEEN_IN_TRAINING]
+    return {"dataset": context.data.name, "model": spec.name, "predictions": predictions.tolist(), "notes": notes}
 
 
-def of_explanations(part: Part) -> ExplanationResult:
-    found = part.explanations()
+def of_explanations(context: Context, spec: ModelSpec) -> ExplanationResult:
+    found = context.explanations()
     values, first, runs = found.values, found.runs[0], [*found.runs, *found.local_runs]
-    redrawn = sound(found.redrawn)
+    redrawn = zero_degenerate_rows(found.redrawn)
     return {
-        "dataset": part.dataset,
-        "model": str(part.model_name),
-        "explainer": str(part.explainer_name),
+        "dataset": context.data.name,
+        "model": spec.name,
+        "explainer": context.explainer.name,
         "algorithm": first.algorithm,
         "units": first.units,
         "rows": len(values),
@@ -70,17 +67,17 @@ def of_explanations(part: Part) -> ExplanationResult:
     }
 
 
-def _predictions(part: Part) -> Floats:
-    """Random projections, whose root mean square change is about that of a row's probabilities.
+def _predictions(context: Context) -> Floats:
+    """Project the predictions at random, onto numbers that change about as much as a row's probabilities do.
 
     Half of the rows are mixtures of two: models that agree on real flows still differ there, and explainers see it.
     """
-    rng, X = _frozen(), part.data.X_test
+    rng, X = _frozen(), context.data.X_test
     real, others = X[rng.randint(len(X), size=(2, PROBED_ROWS))]
-    answers = part.model.predict_proba(np.vstack([real, np.where(rng.rand(*real.shape) < 0.5, real, others)]))
+    answers = context.model.predict_proba(np.vstack([real, np.where(rng.rand(*real.shape) < 0.5, real, others)]))
     return rng.choice([-1, 1], (PROJECTIONS, answers.size)) @ answers.ravel() / np.sqrt(len(answers))
 
 
 def _frozen() -> np.random.RandomState:
-    """NumPy promises that this stream never changes. Saved baselines depend on it."""
+    """Return a random stream that NumPy promises never to change. Saved baselines depend on it."""
     return np.random.RandomState(0)

@@ -35,13 +35,6 @@ BUDGET = {
 NO_LIMITS = "[expect.sparsity]\nscore = 0\n[expect.classifier]\nabove_chance = 0\n"
 
 
-def pytest_collection_modifyitems(items):
-    """These tests state behaviour that is still to be built."""
-    for item in items:
-        if item.path.parent.name == "gate":
-            item.add_marker(pytest.mark.xfail(strict=False, reason="not built yet"))
-
-
 @dataclass
 class Finished:
     status: int

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 
 import exai_bench as xb
-from exai_bench.api.cells import expected_properties
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
-from exai_bench.study.settings import resolve
-from exai_bench.study.study import Part, Study
+from exai_bench.paths import BENCHMARKS
+from exai_bench.study.cell import Cell, Study
+from exai_bench.study.spec import Key, resolve
 
 
 def test_importing_the_package_or_asking_for_help_loads_nothing_heavy():
@@ -22,7 +22,7 @@ def test_importing_the_package_or_asking_for_help_loads_nothing_heavy():
 
 
 def test_explain_equals_the_first_run_of_the_study(folder):
-    found = Part(Study(resolve(Options(dataset="synthetic"))), "synthetic", "svm", "shap").explanations()
+    found = Cell(Study(resolve(Options(dataset="synthetic"))), Key("", "synthetic", "svm", "shap")).explanations()
     data = xb.load("synthetic")
     X = data.X_test[found.run_rows[0][:3]]
 
@@ -30,7 +30,7 @@ def test_explain_equals_the_first_run_of_the_study(folder):
 
 
 def test_every_metric_has_its_test():
-    assert expected_properties().keys() == METRICS.keys()
+    assert {file.stem.removeprefix("test_") for file in BENCHMARKS.glob("test_*.py")} == METRICS.keys()
 
 
 def test_an_evaluation_shows_and_writes_itself(data, evaluate, tmp_path):

@@ -6,8 +6,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from exai_bench import InputError
 from exai_bench.options import Options
-from exai_bench.study.settings import resolve
-from exai_bench.study.study import Part, Study
+from exai_bench.study.cell import Study
+from exai_bench.study.spec import Key, resolve
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,10 @@ def test_paths_and_imports_are_relative_to_the_file_and_options_win(folder, proj
     monkeypatch.chdir(folder.parent)
     settings = resolve(Options(config=str(folder / "exai.toml"), seed=0))
 
-    assert (settings.seed, settings.project, settings.options.out) == (0, folder, str(folder / "runs"))
+    assert (settings.seed, settings.config.project, settings.out) == (0, folder, folder / "runs")
     assert (list(settings.datasets), list(settings.models)) == (["office"], ["rf", "mine"])
     assert settings.thresholds["stability"] == resolve(Options()).thresholds["stability"] | {"global": 0.7}
-    assert Part(Study(settings), "office", "mine").model.internals
+    assert Study(settings).context(Key("", "office", "mine")).model.internals
 
 
 @pytest.mark.parametrize(
@@ -111,12 +111,12 @@ def test_each_fitted_model_has_its_own_columns_and_its_own_faults(project, flows
         "office": ["ttl", "bytes"],
         "office-for-second": ["rate"],
     }
-    assert study.settings.models_of("office-for-second") == ["second"]
-    assert "second" not in study.settings.models_of("office")
+    assert list(study.spec.models_of("office-for-second")) == ["second"]
+    assert "second" not in study.spec.models_of("office")
     causes = {"stranger": "takes 'hops'", "cheat": "is the label", "missing": "FileNotFound", "torn": "can't be loaded"}
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
-            Part(study, "office", name).model  # noqa: B018
+            study.context(Key("", "office", name)).model  # noqa: B018
 
 
 def test_a_model_that_takes_a_known_layouts_label_fails_alone(folder, flows):
@@ -129,4 +129,4 @@ def test_a_model_that_takes_a_known_layouts_label_fails_alone(folder, flows):
 
     assert study.datasets["cut"].features == list(names.values())
     with pytest.raises(InputError, match="is the label"):
-        Part(study, "cut", "cheat").model  # noqa: B018
+        study.context(Key("", "cut", "cheat")).model  # noqa: B018

@@ -85,9 +85,7 @@ def test_the_captum_example_runs_and_is_skipped_under_attack(folder, budget):
 def test_the_notebook_runs(folder):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     notebook = nbformat.read(ROOT / "examples" / "evaluate.ipynb", as_version=4)
-    own_cache = (
-        f"import pathlib, exai_bench.study.cache as c; c.user_cache_path = lambda _: pathlib.Path({str(folder)!r})"
-    )
+    own_cache = f"import pathlib, exai_bench.cache as c; c.user_cache_path = lambda _: pathlib.Path({str(folder)!r})"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(own_cache))
     nbclient.NotebookClient(notebook).execute()
 

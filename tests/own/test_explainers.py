@@ -58,7 +58,6 @@ def test_one_that_needs_the_insides_is_skipped_under_attack(data, evaluate):
     model = xb.train("rf", data)
     explainers = {
         "estimator": lambda model, dataset, X, *_: model.estimator.feature_importances_ * X,
-        "inside": lambda model, dataset, X, *_: model.internals.estimator.feature_importances_ * X,
         "closure": lambda _, dataset, X, *__: model.estimator.feature_importances_ * X,
     }
     found = verdicts(evaluate(model, data, explainers, metrics=["robustness", "efficiency"]))

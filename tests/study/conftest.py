@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from exai_bench.api import run_cells
-from exai_bench.explainers import EXPLAINERS, Explainer
+from exai_bench.explainers import EXPLAINERS, Explainer, ExplainerSpec
 from exai_bench.options import Options
+from exai_bench.profile import Profile
+from exai_bench.study.cell import Study
 from exai_bench.study.run import Run
-from exai_bench.study.settings import resolve
-from exai_bench.study.study import Study
+from exai_bench.study.sources import Selection
+from exai_bench.study.spec import resolve
 
 
 @pytest.fixture(scope="session")
@@ -19,16 +20,22 @@ def shared_cache(tmp_path_factory):
 
 @pytest.fixture
 def study(shared_cache, tmp_path, monkeypatch):
-    """Runs options on `synthetic`; `settings` replaces any of those that they resolve to."""
+    """Runs options on `synthetic`. `changes` replaces fields of the spec, and may give explainers as plain builders."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("EXAI_DATA", raising=False)
 
-    def run(settings=None, **options):
+    def run(changes=None, **options):
         usual = {"dataset": "synthetic", "model": "svm", "explainer": "shap", "metric": "sparsity", "baseline": "none"}
-        options = Options(**{"cache": str(shared_cache), **usual, **options})
-        chosen = replace(resolve(options), **settings or {})
-        ledger = Run(Study(chosen), options, command="test")
-        run_cells(ledger)
+        options, changes = Options(**{"cache": str(shared_cache), **usual, **options}), dict(changes or {})
+        if "datasets" in changes:
+            changes["data"] = Selection(changes.pop("datasets"))
+        if "explainers" in changes:
+            changes["explainers"] = {
+                name: ExplainerSpec(name=name, build=build, version=None)
+                for name, build in changes["explainers"].items()
+            }
+        ledger = Run(Study(replace(resolve(options), **changes)), command="test")
+        ledger.measure_all()
         if options.accept:
             ledger.accept()
         return ledger
@@ -45,7 +52,7 @@ def tampered():
             algorithm = "tampered"
 
             def __init__(self, task):
-                self.honest = EXPLAINERS["shap"](task)
+                self.honest = EXPLAINERS["shap"].under(Profile.named("quick"))(task)
 
             def __call__(self, X, classes):
                 return fault(self.honest, X, classes)

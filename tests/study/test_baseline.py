@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from exai_bench import environment
 from exai_bench.errors import InputError
-from exai_bench.study import environment, results
+from exai_bench.study import results
 
 FILE = Path("accepted.json")
 ACCEPT = {"baseline": str(FILE), "accept": True}
@@ -55,7 +56,7 @@ def test_an_erroneous_or_empty_run_is_not_accepted(study, tampered):
     with pytest.raises(InputError, match="is in error"):
         study({"explainers": {"broken": tampered(lambda *call: 1 / 0)}}, **ACCEPT)
     with pytest.raises(InputError, match="measured no cell"):
-        study({"metrics": []}, **ACCEPT)
+        study(metric="wilcoxon", **ACCEPT)  # skipped, as there is one model
 
     assert not FILE.exists()
 
@@ -76,7 +77,7 @@ def test_a_runs_results_serve_as_a_baseline(study):
     assert study(explainer="random", baseline="results.json").results["cells"][0]["verdict"] == "known"
 
 
-def test_a_named_baseline_must_apply_and_a_default_one_gives_a_notice(study, small_data):
+def test_a_named_baseline_must_apply_and_the_projects_fails_the_run(study, small_data):
     other = {"datasets": {"synthetic": replace(small_data, source="elsewhere")}}
     study(**ACCEPT)
     study(baseline=None, accept=True)
@@ -87,28 +88,25 @@ def test_a_named_baseline_must_apply_and_a_default_one_gives_a_notice(study, sma
         study(seed=1, baseline=str(FILE))
     with pytest.raises(InputError, match=r"Can't read missing\.json"):
         study(baseline="missing.json")
-    assert "other synthetic data" in study(other, baseline=None).results["notices"][0]
+    found = study(other, baseline=None).results
+    assert "other synthetic data" in found["gate"]["problem"]
+    assert not results.passes(found)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("{", "not a results file"), ("[]", "no format number"), ('{"format": 2}', "Upgrade"), ('{"format": 1}', "lacks")],
+    [
+        ("{", "not a results file"),
+        ("[]", "no format number"),
+        ('{"format": 3}', "Upgrade"),
+        ('{"format": 1}', "missing"),
+    ],
 )
 def test_a_file_that_is_no_baseline_is_named(study, content, message):
     FILE.write_text(content)
 
     with pytest.raises(InputError, match=message):
         study(baseline=str(FILE))
-
-
-def test_cells_are_missing_only_if_no_option_left_them_out(study):
-    whole = study(model="svm,mlp", **ACCEPT).study.settings
-    only_svm = {"models": {"svm": whole.models["svm"]}}
-
-    assert study(model="svm", baseline=str(FILE)).missing(["sparsity"]) == []
-    assert [key.id for key in study(only_svm, model=None, baseline=str(FILE)).missing(["sparsity"])] == [
-        "synthetic-mlp-shap"
-    ]
 
 
 def test_results_are_strict_json_that_reads_back_whole(study):
@@ -122,7 +120,7 @@ def test_results_are_strict_json_that_reads_back_whole(study):
     ("metric", "limit"), [("sparsity", {"score": 0.99}), ("efficiency", {"seconds_per_row": 1e-9})]
 )
 def test_a_baseline_that_passed_does_not_excuse_a_stricter_limit(study, metric, limit):
-    thresholds = study(metric=metric, **ACCEPT).study.settings.thresholds
+    thresholds = study(metric=metric, **ACCEPT).spec.thresholds
     stricter = {"thresholds": thresholds | {metric: thresholds[metric] | limit}}
 
     assert study(stricter, metric=metric, baseline=str(FILE)).results["cells"][0]["verdict"] == "failed"

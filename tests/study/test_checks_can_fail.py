@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from exai_bench.explainers.shap import TreeShap
-from exai_bench.study.recipes import Recipe
+from exai_bench.models import ModelSpec
 
 FOUR = "descriptive_accuracy,sparsity,stability,completeness"
 
@@ -47,7 +47,9 @@ def test_sums_that_miss_the_models_output_are_an_error(study, monkeypatch, tmp_p
 
 
 def test_a_model_that_learned_nothing_fails_its_own_test(study, model_of):
-    constant = Recipe(lambda data, seed: model_of(lambda X: np.eye(5)[np.zeros(len(X), int)]))
+    constant = ModelSpec(
+        name="constant", version=None, train=lambda data, seed: model_of(lambda X: np.eye(5)[np.zeros(len(X), int)])
+    )
     (cell,) = study({"models": {"constant": constant}}, metric="classifier").results["analyses"]
 
     assert (cell["verdict"], cell["score"]) == ("failed", pytest.approx(0.2))

@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from exai_bench import environment
 from exai_bench.data import synthetic
 from exai_bench.explainers import EXPLAINERS
 from exai_bench.models import MODELS
-from exai_bench.study import environment, results
-from exai_bench.study.recipes import Recipe
+from exai_bench.profile import Profile
+from exai_bench.study import results
 
 
 def swap_top_two(honest, X, classes):
@@ -60,7 +61,9 @@ def test_the_message_names_the_features_that_moved(against_baseline, tampered):
 
 @pytest.mark.parametrize("explainer", ["shap", "lime"])
 def test_another_random_stream_is_noise(against_baseline, explainer):
-    redrawn = {explainer: lambda task: EXPLAINERS[explainer](replace(task, draw=task.draw + 2))}
+    redrawn = {
+        explainer: lambda task: EXPLAINERS[explainer].under(Profile.named("quick"))(replace(task, draw=task.draw + 2))
+    }
     cells = against_baseline({"explainers": redrawn}, explainer=explainer, metric="sparsity,completeness")
 
     assert [cell["verdict"] for cell in cells] == ["passed"] * 2
@@ -70,7 +73,9 @@ def test_another_model_is_blamed_and_the_package_named(study, monkeypatch):
     study(baseline="accepted.json", accept=True, metric="sparsity,classifier")
     was = environment.packages()
     monkeypatch.setattr(environment, "packages", lambda: was | {"scikit-learn": "99"})
-    run = study({"models": {"svm": Recipe(MODELS["mlp"])}}, baseline="accepted.json", metric="sparsity,classifier")
+    run = study(
+        {"models": {"svm": replace(MODELS["mlp"], name="svm")}}, baseline="accepted.json", metric="sparsity,classifier"
+    )
 
     for cell in results.all_cells(run.results):
         assert cell["verdict"] == "drifted"
@@ -89,7 +94,7 @@ def test_other_rows_from_the_same_source_are_blamed_on_the_data(study, monkeypat
 
 @pytest.mark.parametrize(("move", "verdict"), [(0.2, "drifted"), (-0.2, "drifted"), (0.01, "passed")])
 def test_a_score_drifts_in_either_direction(study, move, verdict):
-    path = study(baseline="accepted.json", accept=True).accept_to
+    path = study(baseline="accepted.json", accept=True).spec.baselines.path
     accepted = results.read(path)
     accepted["cells"][0]["watched"]["score"] += move
     results.write(accepted, path)
@@ -109,7 +114,7 @@ def test_a_score_drifts_in_either_direction(study, move, verdict):
 def test_seconds_are_gated_on_request_on_one_machine_and_rows_sent_always(
     study, figure, machine, gate_seconds, verdict
 ):
-    path = study(metric="efficiency", baseline="accepted.json", accept=True, gate_seconds=True).accept_to
+    path = study(metric="efficiency", baseline="accepted.json", accept=True, gate_seconds=True).spec.baselines.path
     accepted = results.read(path)
     accepted["cells"][0]["watched"][figure] *= 1000
     accepted["machine"]["id"] = machine or accepted["machine"]["id"]

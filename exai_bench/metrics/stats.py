@@ -1,7 +1,6 @@
-"""What every metric returns, and the statistics that they share."""
+"""The statistics that metrics share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,22 +10,8 @@ Interval = tuple[float, float]
 RESAMPLES = 1_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Score:
-    """A metric's record extends this; its further fields become the cell's `detail`."""
-
-    score: float
-    interval: Interval
-    control: float | None = None  # what chance scores, where that has a meaning
-    spread: float = 0.0  # the standard error of the score, from its differences between runs
-
-    def watched(self) -> dict[str, float]:
-        """The figures that a baseline holds still."""
-        return {"score": self.score}
-
-
 def bootstrap(statistic: Callable[[Ints], float], rows: int) -> Interval:
-    """The 95% percentile interval of a statistic of row numbers."""
+    """Return the 95% percentile interval of a statistic of row numbers."""
     rng = np.random.default_rng(0)
     low, high = np.percentile([statistic(rng.integers(rows, size=rows)) for _ in range(RESAMPLES)], [2.5, 97.5])
     return float(low), float(high)
@@ -41,12 +26,12 @@ def standard_error(scores: Sequence[float] | np.ndarray) -> float:
 
 
 def area(x: Sequence[float] | np.ndarray, y: Sequence[float] | np.ndarray) -> Floats:
-    """The trapezoid area under `y`, along its first axis, divided by the width of `x`."""
+    """Return the trapezoid area under `y`, along its first axis, divided by the width of `x`."""
     steps, heights = np.diff(x), np.asarray(y, dtype=np.float64)
     return steps @ (heights[1:] + heights[:-1]) / 2 / steps.sum()
 
 
 def cosine(a: Floats, b: Floats) -> Floats:
-    """Per row; 0 where either is all zero."""
+    """Return the cosine similarity of each pair of rows, or 0 where either is all zero."""
     lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
     return (a * b).sum(axis=-1) / np.where(lengths > 0, lengths, 1)

@@ -1,7 +1,6 @@
-"""The study as a pytest session that nothing of the user's own pytest set-up reaches."""
+"""`exai-bench run`: the study as a pytest session that nothing of the user's own pytest set-up reaches."""
 
 import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,12 +10,11 @@ from unittest.mock import patch
 import psutil
 import pytest
 
-from exai_bench.cli.commands import COMPILED
-from exai_bench.errors import InputError
+from exai_bench.cache import COMPILED
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
 from exai_bench.paths import BENCHMARKS, PACKAGE
-from exai_bench.study.settings import Settings, resolve
+from exai_bench.study.spec import StudySpec, resolve
 
 ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 CONFIGURATION = """
@@ -29,14 +27,12 @@ WORKER_BYTES = 2e9
 
 
 class Terminal:
-    """Puts the user's command in the results, and tells each cause of failure once, however many cells it costs."""
+    """Hands the spec and the typed command to the plugin, and tells each cause of failure once."""
 
-    def __init__(self, command: str) -> None:
-        self.command = command
+    def __init__(self, spec: StudySpec, command: str) -> None:
+        self.spec, self.command = spec, command
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        from exai_bench.plugin.session import COMMAND
-
         config.stash[COMMAND] = self.command
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -49,16 +45,14 @@ class Terminal:
         if cells:
             terminalreporter.section("failures")
         for cause, (first, *others) in sorted(cells.items(), key=lambda each: min(each[1])):
-            terminalreporter.line(first + f" and {len(others)} more" * bool(others), red=True, bold=True)
+            terminalreporter.line(f"{first} and {len(others)} more" if others else first, red=True, bold=True)
             terminalreporter.line(indent(cause, "  "))
 
 
 def run_study(options: Options, workers: int | None, command: str) -> int:
-    if sys.flags.optimize:
-        raise InputError("The expected properties are assertions, which -O and PYTHONOPTIMIZE turn off.")
-    settings = resolve(options)  # refuses bad input before pytest starts
+    spec = resolve(options)  # refuses bad input before pytest starts
 
-    compiled = {"NUMBA_CACHE_DIR": str(settings.cache / COMPILED)} if BENCHMARKS.is_relative_to(PACKAGE) else {}
+    compiled = {"NUMBA_CACHE_DIR": str(spec.cache / COMPILED)} if BENCHMARKS.is_relative_to(PACKAGE) else {}
     environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
     with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, environment):
         configuration = Path(scratch, "pytest.ini")
@@ -68,17 +62,17 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
             f"--rootdir={BENCHMARKS}",
             f"--config-file={configuration}",
             f"--benchmark-storage={scratch}",
-            f"--numprocesses={useful_workers(settings) if workers is None else workers}",
-            *_as_arguments(settings.options),
+            f"--numprocesses={useful_workers(spec) if workers is None else workers}",
+            *_as_arguments(options),
         ]
-        return int(pytest.main(arguments, plugins=[Terminal(command)]))
+        return int(pytest.main(arguments, plugins=[Terminal(spec, command)]))
 
 
-def useful_workers(settings: Settings) -> int:
-    """As many as there are cores, memory and models for; none if that is one, as it would only start slowly."""
+def useful_workers(spec: StudySpec) -> int:
+    """Return as many as there are cores, memory and models for. A single worker would only slow the start."""
     from joblib import cpu_count
 
-    shared_out = (key for metric in settings.metrics if not METRICS[metric].timed for key in settings.keys(metric))
+    shared_out = (key for metric in spec.metrics if not METRICS[metric].timed for key in spec.keys(metric))
     models = {(key.dataset, key.model) for key in shared_out if key.model}
     memory = int(psutil.virtual_memory().available // WORKER_BYTES)
     workers = min(cpu_count(only_physical_cores=True), memory, len(models))
@@ -86,5 +80,10 @@ def useful_workers(settings: Settings) -> int:
 
 
 def _as_arguments(options: Options) -> list[str]:
-    given = {name: value for name, value in asdict(options).items() if value is not None and value is not False}
-    return [f"--exai-{name.replace('_', '-')}" + f"={value}" * (value is not True) for name, value in given.items()]
+    """Spell the options as pytest takes them, for the workers, which are processes of their own."""
+    given = {f"--exai-{name.replace('_', '-')}": value for name, value in asdict(options).items()}
+    return [
+        flag if value is True else f"{flag}={value}"
+        for flag, value in given.items()
+        if value is not None and value is not False
+    ]

@@ -16,14 +16,15 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from exai_bench.environment import code_digest, packages
+from exai_bench.files import PARTIAL, write_whole, writing
 from exai_bench.progress import QUIET_SECONDS, log
 from exai_bench.seeds import digest
-from exai_bench.study.environment import code_digest, packages
-from exai_bench.study.files import PARTIAL, write_whole, writing
 
 T = TypeVar("T")
 RECENT = 48  # entries that stay in memory
 OURS = re.compile(rf"(?P<entry>[0-9a-f]{{32}}\.exai)(\.lock|\.[0-9a-f]{{32}}{re.escape(PARTIAL)})?")
+COMPILED = "exai-numba"  # the subfolder for what an installed package compiles
 CHECKSUM_BYTES = 32
 DAY = 24 * 60 * 60
 
@@ -38,25 +39,39 @@ class Cache:
         self.recent: dict[str, Any] = {}
         self.private: dict[str, Any] = {}
 
-    def get(self, key: tuple[object, ...], make: Callable[[], T], *, private: bool = False) -> T:
-        """What `make` gives, under `key`, our source and the package versions.
+    def get(
+        self,
+        key: tuple[object, ...],
+        make: Callable[[], T],
+        *,
+        private: bool = False,
+        keep: Callable[[T], bool] = lambda _: True,
+    ) -> T:
+        """Return what `make` gives, stored under `key`, our source and the package versions.
 
         A private entry never leaves this process. That is for users' code, as nothing can tell when it has changed.
+        A value that `keep` rejects is not written to the folder.
         """
         name = digest(code_digest(), packages(), *key)
         if private:
             if name not in self.private:
                 self.private[name] = make()
             return self.private[name]
-        value = self.recent.pop(name) if name in self.recent else _stored(self.folder / f"{name}.exai", make)
+        value = self.recent.pop(name) if name in self.recent else _stored(self.folder / f"{name}.exai", make, keep)
         self.recent[name] = value
         if len(self.recent) > RECENT:
             del self.recent[next(iter(self.recent))]
         return value
 
 
+def compiled_files(folder: Path) -> dict[Path, int]:
+    """Return the size of each file of compiled code, without any that a link leads to."""
+    compiled = folder.resolve() / COMPILED
+    return {file: file.stat().st_size for file in compiled.glob("*/*.nb[ci]") if file.resolve() == file}
+
+
 def usage(folder: Path) -> tuple[int, int]:
-    """The number of entries, and the bytes of all that we wrote."""
+    """Return the number of entries, and the bytes of all our files in the folder."""
     found = _our_files(folder)
     return sum(entry in sizes for entry, sizes in found.items()), sum(sum(sizes.values()) for sizes in found.values())
 
@@ -80,15 +95,16 @@ def prune(folder: Path, older_than_days: float = 0) -> tuple[int, int]:
     return entries, size
 
 
-def _stored(path: Path, make: Callable[[], T]) -> T:
+def _stored(path: Path, make: Callable[[], T], keep: Callable[[T], bool]) -> T:
     """An entry is a checksum and a pickle. One that can't be read, or fails its checksum, is made again."""
     with _locked(path):
         if content := _read(path):
             return pickle.loads(content)
         with _heeding_ctrl_c():
             value = make()
-        content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        write_whole(path, _checksum(path, content) + content, durable=False)
+        if keep(value):
+            content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            write_whole(path, _checksum(path, content) + content, durable=False)
         return value
 
 
@@ -101,7 +117,7 @@ def _read(path: Path) -> bytes:
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
-    """Covers the name too, so that one entry can't pass for another."""
+    """Hash the name with the content, so that one entry can't pass for another."""
     found = hashlib.sha256(path.name.encode())
     found.update(content)
     return found.digest()
@@ -109,7 +125,7 @@ def _checksum(path: Path, content: bytes) -> bytes:
 
 @contextmanager
 def _locked(entry: Path) -> Iterator[None]:
-    """The system releases the lock of a process that dies."""
+    """Hold the entry's lock. The system releases it if the process dies."""
     lock = FileLock(_lock_of(entry))
     with writing(entry.parent):
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -153,7 +169,7 @@ def _lock_of(entry: Path) -> Path:
 
 
 def _our_files(folder: Path) -> dict[Path, dict[Path, int]]:
-    """For each entry, the sizes of its files: itself, its lock and unfinished writes."""
+    """Return, for each entry, the sizes of its files: itself, its lock and unfinished writes."""
     found: dict[Path, dict[Path, int]] = defaultdict(dict)
     for file in folder.glob("*.exai*"):
         if (name := OURS.fullmatch(file.name)) and file.is_file() and not file.is_symlink():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.explainers.base import Explainer, Task
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
 from exai_bench.seeds import generator
 
 
@@ -16,3 +16,6 @@ class Random(Explainer):
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         return np.array([generator(self.task.row_seed(row), self.task.model.name).normal(size=len(row)) for row in X])
+
+
+SPEC = ExplainerSpec(name="random", build=Random)

@@ -1,0 +1,377 @@
+"""The study from Python. `exai_bench` offers these names itself. None of them reads exai.toml."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache as memoized
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from exai_bench import accelerated, report
+from exai_bench import data as loading
+from exai_bench.arrays import Floats
+from exai_bench.cache import default_folder
+from exai_bench.data import BUILT_IN, Dataset, Source
+from exai_bench.errors import InputError
+from exai_bench.explainers import EXPLAINERS, RESERVED_NAMES, Attributions, ExplainerSpec, Task
+from exai_bench.explainers.custom import spec_of_function
+from exai_bench.models import MODELS, Model, ModelSpec
+from exai_bench.models.custom import Fitted
+from exai_bench.models.specs import or_faulty, spec_of_object, train_with_provenance, without_seen_rows
+from exai_bench.profile import Profile
+from exai_bench.seeds import derive
+from exai_bench.specs import lookup, select
+from exai_bench.study import config, results
+from exai_bench.study.baseline import Baselines
+from exai_bench.study.cell import Study
+from exai_bench.study.results import Results
+from exai_bench.study.run import Run, RunFolder
+from exai_bench.study.sources import ModelColumns, Selection, data_folder
+from exai_bench.study.spec import StudySpec, select_metrics, with_own
+from exai_bench.threads import one_thread
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Location = str | os.PathLike[str]
+Table: TypeAlias = "Location | DataFrame"
+
+__all__ = ["Evaluation", "Fitted", "evaluate", "explain", "load", "train"]
+
+
+def load(
+    source: Table,
+    *,
+    label: str | None = None,
+    test: "Table | None" = None,
+    keep: Iterable[str] = (),
+    drop: Iterable[str] = (),
+    columns: Iterable[str] | None = None,
+    data_dir: Location | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+) -> Dataset:
+    """Read, clean, split and sample a table of flows.
+
+    Parameters
+    ----------
+    source : str, path or DataFrame
+        The name of a built-in data set, a file, a folder of files or a DataFrame.
+    label : str, optional
+        The label column. A known layout needs none.
+    test : str, path or DataFrame, optional
+        A separate test set. Without one, the rows are split 70 to 30.
+    keep, drop : list of str
+        Columns to use although they would be left out, and columns to leave out.
+    columns : list of str, optional
+        Exactly the features to use, in their order.
+    data_dir : path, optional
+        The folder of the built-in sets; by default `$EXAI_DATA`, or else `./data`.
+    profile, seed
+        The profile limits the number of rows, and the seed chooses them.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> data = xb.load("flows.csv", label="attack_cat", drop=["ttl"])
+    """
+    found = _source(source, label, data_dir, test)
+    found = replace(
+        found, keep=_listed(keep), drop=_listed(drop), columns=None if columns is None else _listed(columns)
+    )
+    if found.generated and (found.keep or found.drop or test is not None or columns is not None):
+        raise InputError("synthetic is generated, so it takes no test, keep, drop or columns.")
+    return loading.load(found, Profile.named(profile), seed)
+
+
+def train(model: Any, data: Dataset, *, profile: str = "quick", seed: int = 0) -> Model:
+    """Train a model on the training rows, as a study does.
+
+    Parameters
+    ----------
+    model : str, estimator or callable
+        A built-in name such as "rf" or "rf:trees=50", an unfitted estimator, or a function that returns one.
+    data : Dataset
+        What `load` returns. Its row limits were applied there, so `profile` doesn't change them.
+    profile, seed
+        The profile that supplies defaults, and the seed of the training.
+
+    Returns
+    -------
+    Model
+        It has `predict_proba` and `predict` for coded rows, and knows which rows it was trained on.
+
+    Examples
+    --------
+    >>> model = xb.train("rf", xb.load("synthetic"))
+    """
+    spec = _one_model(model, data, Profile.named(profile), seed)
+    if spec.fitted or isinstance(model, Model):
+        raise InputError(f"The model {spec.name!r} is trained already. Give it to explain or evaluate as it is.")
+    with one_thread():
+        return train_with_provenance(spec, data, seed)
+
+
+def explain(
+    explainer: str | Callable[..., Any],
+    model: Any,
+    data: Dataset,
+    X: Any,
+    *,
+    profile: str = "quick",
+    seed: int = 0,
+    stock: bool = False,
+) -> Attributions:
+    """Explain the predicted class of each row, as the first run of a study with this seed does.
+
+    Parameters
+    ----------
+    explainer : str or callable
+        A built-in name such as "shap" or "lime:samples=500", or your own function.
+    model
+        Anything that `evaluate` takes as one model.
+    data : Dataset
+        What `load` returns.
+    X : array
+        Coded rows, such as those of `data.X_test`.
+    profile, seed, stock
+        As in `evaluate`.
+
+    Returns
+    -------
+    Attributions
+
+    Examples
+    --------
+    >>> xb.explain("shap", model, data, data.X_test[:5]).values
+    """
+    limits = Profile.named(profile)
+    spec = _one_model(model, data, limits, seed)
+    (chosen,) = _explainers([explainer], limits).values()
+    rows = _rows(X, data)
+    with one_thread():
+        task = Task(spec(data, seed), data, derive(seed, "run", 0))
+        return accelerated.attribute(chosen, task, rows, stock=stock)
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The outcome of `evaluate`. A notebook shows its summary."""
+
+    results: Results  # as in results.json
+    messages: Mapping[str, str] = field(default_factory=dict)  # by cell, the errors in full, which may quote data
+
+    @property
+    def ok(self) -> bool:
+        """Whether no cell failed, drifted or is in error, and a baseline of yours, if there is one, was compared."""
+        return results.passes(self.results)
+
+    def to_frame(self) -> "DataFrame":
+        """Return one row per cell, as in results.csv but with the whole text of each error."""
+        import pandas as pd
+
+        rows = report.to_rows(self.results)
+        return pd.DataFrame([row | {"reason": self.messages.get(results.label(row), row["reason"])} for row in rows])
+
+    def write(self, folder: Location) -> Path:
+        """Write the results and the report to a folder, and return the report's path."""
+        with closing(RunFolder(Path(folder))):
+            results.write(self.results, Path(folder, "results.json"))
+            return report.write(self.results, Path(folder))
+
+    def __repr__(self) -> str:
+        errors = [f"Error: {message}" for message in dict.fromkeys(self.messages.values())]
+        return "\n".join([report.closing_table(self.results), *errors])
+
+    def _repr_html_(self) -> str:
+        return report.summary_html(self.results)
+
+
+def evaluate(
+    model: Any,
+    data: "Dataset | Table",
+    explainers: Any = ("shap", "lime"),
+    *,
+    metrics: Iterable[str] = (),
+    label: str | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+    out: Location | None = None,
+    expect: Mapping[str, Mapping[str, Any]] | None = None,
+    budget: Mapping[str, Any] | None = None,
+    baseline: Location | None = None,
+    cache: Location | None = None,
+    stock: bool = False,
+) -> Evaluation:
+    """Hold the explainers of a model to the study's expected properties.
+
+    Parameters
+    ----------
+    model, explainers
+        Each is one, a list, or a dictionary that names them. A model is a built-in name, what `train` returns, a
+        fitted or unfitted estimator, a `Fitted` or a function. An explainer is a built-in name or a function.
+    data : Dataset, str, path or DataFrame
+        What `load` returns or takes. A `Dataset` keeps its rows, unless `budget` sets their number.
+    metrics : list of str
+        The metrics to run; by default all.
+    label, profile, seed, out, baseline, cache, stock
+        As the options of `exai-bench run`. Nothing is written without `out`.
+    expect, budget : dict
+        What `[expect]` and `[profile]` are in exai.toml.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> xb.evaluate(detector, flows, ["shap", "lime:samples=500"], label="attack_cat").ok
+    """
+    limits, models = Profile.named(profile, budget), _by_name("model", model, MODELS, seed)
+    if not models or (isinstance(explainers, Collection) and not explainers):
+        raise InputError("It takes at least one model and one explainer.")
+    source: Source | Dataset = data if isinstance(data, Dataset) else _source(data, label)
+    if isinstance(source, Dataset):
+        source, limits = _with_row_limits(source, limits, budget or {})
+    loaded = memoized(partial(_loaded, source, limits, seed))
+    if trained := [each.provenance for each in models.values() if isinstance(each, Model) and each.provenance]:
+        source = without_seen_rows(loaded(), trained)
+        loaded = memoized(partial(_loaded, source, limits, seed))
+    own = {}
+    for name, each in models.items():  # an unknown name is refused, but a faulty model costs only its own cells
+        make = partial(_model_spec, name, each, loaded, coded=isinstance(data, Dataset))
+        own[name] = make() if isinstance(each, str) else or_faulty(name, make)
+    known = MODELS | own
+    baselines = Baselines.find(baseline and os.fspath(baseline), Path.cwd(), profile, seed)  # type: ignore[arg-type]
+    spec = StudySpec(
+        profile=limits,
+        seed=seed,
+        data=Selection({source.name: source}).fitted_to(map(ModelColumns.of, own.values()), baselines),
+        models=select("model", own, known, limits),
+        explainers=_explainers(explainers, limits),
+        metrics=select_metrics(_listed(metrics), limits),
+        thresholds=config.thresholds(expect),
+        baselines=baselines,
+        cache=default_folder() if cache is None else Path(cache),
+        stock=stock,
+        narrowed=("dataset", "model", "explainer"),
+        available={"dataset": BUILT_IN, "model": MODELS, "explainer": EXPLAINERS},
+    )
+    run = Run(Study(spec), command="exai_bench.evaluate")
+    if out is None:
+        run.measure_all()
+    else:
+        with closing(run.open(Path(out))):
+            run.measure_all()
+            run.save()
+            report.write(run.results, Path(out))
+    return Evaluation(run.results, run.messages)
+
+
+def _source(table: Table, label: object, data_dir: Location | None = None, test: "Table | None" = None) -> Source:
+    label = None if label is None else str(label)  # a DataFrame's columns may be numbers
+    for each in (table, test) if test is not None else (table,):
+        if not isinstance(each, str | os.PathLike) and not hasattr(each, "iloc"):
+            raise InputError(f"The data must be a name, a path or a pandas DataFrame, not a {type(each).__name__}.")
+    if isinstance(table, str | os.PathLike):
+        source = loading.locate(os.fspath(table), data_folder(data_dir), label)
+    else:
+        source = Source("table", label=label, frame=table)
+    if isinstance(test, str | os.PathLike):
+        return replace(source, test=Path(test).expanduser())
+    return replace(source, test_frame=test)
+
+
+def _loaded(source: Source | Dataset, profile: Profile, seed: int) -> Dataset:
+    return source if isinstance(source, Dataset) else loading.load(source, profile, seed)
+
+
+def _with_row_limits(data: Dataset, profile: Profile, budget: Mapping[str, Any]) -> tuple[Dataset, Profile]:
+    """Return a loaded data set with the row limits of the budget, and a profile that records its true limits."""
+    if data.provenance is None:
+        return data, replace(profile, train_rows=len(data.y_train), test_rows=len(data.y_test))
+    source, loaded_with, seed = data.provenance.source, data.provenance.profile, data.provenance.seed
+    limits = {key: budget.get(key, getattr(loaded_with, key)) for key in ("train_rows", "test_rows")}
+    if replace(loaded_with, **limits) != loaded_with:
+        if loading.load(source, loaded_with, seed).fingerprint != data.fingerprint:
+            raise InputError("The data has been changed since it was loaded, so `budget` can't set its row limits.")
+        data = loading.load(source, replace(loaded_with, **limits), seed)
+    return data, replace(profile, **limits)
+
+
+def _listed(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _model_spec(name: str, model: Any, data: Callable[[], Dataset], *, coded: bool = True) -> ModelSpec:
+    if isinstance(model, str):
+        return lookup("model", model, MODELS).variant(name, {})
+    return spec_of_object(name, model, data, coded=coded)
+
+
+def _one_model(model: Any, data: Dataset, profile: Profile, seed: int) -> ModelSpec:
+    if not isinstance(data, Dataset):
+        raise InputError(f"The data must be what load gives, not a {type(data).__name__}.")
+    ((name, model),) = _by_name("model", [model], MODELS, seed).items()
+    return _model_spec(name, model, lambda: data).under(profile)
+
+
+def _explainers(given: Any, profile: Profile) -> dict[str, ExplainerSpec]:
+    named = _by_name("explainer", given, RESERVED_NAMES)
+    own = {
+        name: lookup("explainer", each, EXPLAINERS).variant(name, {})
+        if isinstance(each, str)
+        else spec_of_function(name, each)
+        for name, each in named.items()
+        if not (isinstance(each, str) and each == name)
+    }
+    return select("explainer", named, with_own(EXPLAINERS, own), profile)
+
+
+def _by_name(kind: str, given: Any, reserved: Collection[str], seed: int = 0) -> dict[str, Any]:
+    """Name one thing, or each of a list or a dictionary. A user's own never gets a reserved name."""
+    if isinstance(given, Mapping):
+        for name, thing in given.items():
+            if not (isinstance(thing, str) and thing == name):
+                config.check_name(f"The {kind}s", str(name), reserved)
+        return {str(name): thing for name, thing in given.items()}
+    things = given if isinstance(given, list | tuple) else [given]
+    named = {thing: thing for thing in things if isinstance(thing, str)}
+    for thing in (thing for thing in things if not isinstance(thing, str)):
+        stem = _name(kind, thing, reserved, seed)
+        candidates = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        named[next(name for name in candidates if name not in named)] = thing
+    return named
+
+
+def _name(kind: str, thing: Any, reserved: Collection[str], seed: int) -> str:
+    if isinstance(thing, Model) and (origin := thing.provenance):
+        return origin.name if origin.seed == seed else f"{origin.name}-seed{origin.seed}"
+    thing = thing.model if isinstance(thing, Fitted) else getattr(thing, "func", thing)
+    name = str(getattr(thing, "__name__", type(thing).__name__))
+    name = name if re.fullmatch(r"\w+", name) else kind
+    return f"my-{name}" if name.lower() in reserved else name
+
+
+def _rows(X: Any, data: Dataset) -> Floats:
+    wanted = f"X must be finite rows of {len(data.features)} numbers, as in data.X_test"
+    if hasattr(X, "columns") and [str(name).strip() for name in X.columns] != data.features:
+        raise InputError(f"{wanted}; a DataFrame's columns must be data.features.")
+    try:
+        rows = np.array(X, dtype=np.float64, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}: {error}.") from None
+    if rows.shape[1:] != (len(data.features),) or not len(rows):
+        raise InputError(f"{wanted}; it has the shape {rows.shape}.")
+    if not np.isfinite(rows).all():
+        raise InputError(f"{wanted}; it has NaN or infinity.")
+    return rows

@@ -1,0 +1,188 @@
+"""The `exai-bench` command. Each subcommand imports what it needs when it runs, so that `--help` is immediate."""
+
+import argparse
+import io
+import os
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from datetime import datetime
+from pathlib import Path
+
+from exai_bench.errors import InputError
+from exai_bench.options import Options
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 fine, 1 a property failed or drifted, 2 or more for bad usage or input."""
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = parser().parse_args(argv)
+    arguments.typed = shlex.join(["exai-bench", *argv])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a column's name may be beyond the console's code page
+    try:
+        status = arguments.command(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as head, has had enough; Python would flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (InputError, OSError) as error:
+        print(f"exai-bench: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="exai-bench", description="Can SHAP and LIME be trusted on your intrusion detector?", epilog=main.__doc__
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    top = root.add_subparsers(required=True, metavar="COMMAND")
+
+    running = _add(top, run, *(option.name for option in fields(Options)))
+    running.add_argument(
+        "-n", "--workers", type=_workers, metavar="N", help="worker processes (default auto; 0 for none)"
+    )
+
+    comparing = _add(top, compare, "gate_seconds")
+    comparing.add_argument("old", type=Path, metavar="OLD", help="a run's folder, a results file or a baseline")
+    comparing.add_argument("new", type=Path, metavar="NEW", help="the same, to be judged against OLD")
+    comparing.add_argument(
+        "--out", type=Path, metavar="DIR", help="folder for the comparison (default: a new one under ./reports)"
+    )
+
+    reporting = _add(top, report)
+    reporting.add_argument("run", type=Path, metavar="RUN", help="a run's folder or results file")
+    reporting.add_argument("--export", type=Path, metavar="DIR", help="also write the figures and tables as files")
+
+    data = top.add_parser("data", help="Download or look into a data set.")
+    on_data = data.add_subparsers(required=True, metavar="COMMAND")
+    _add(on_data, fetch, "data", "config").add_argument("name", metavar="NAME", help="nsl-kdd, cicids-2017 or simargl")
+    inspecting = _add(on_data, inspect, "label", "test", "keep", "drop", "data", "profile", "seed", "config")
+    inspecting.add_argument("dataset", metavar="PATH", help="a file, a folder or the name of a data set")
+
+    caching = _add(top, cache, "cache", "config")
+    caching.add_argument("--prune", action="store_true", help="delete entries")
+    caching.add_argument("--older-than", type=float, metavar="DAYS", help="with --prune: only entries older than this")
+    return root
+
+
+# The subcommands. Each docstring is the help of its command, and each result is its exit status.
+
+
+def run(arguments: Namespace) -> int:
+    """Run the study and write its report."""
+    from exai_bench.plugin.command import run_study
+
+    return run_study(_options(arguments), arguments.workers, arguments.typed)
+
+
+def compare(arguments: Namespace) -> int:
+    """Tell what drifted between two runs."""
+    from exai_bench import report
+    from exai_bench.study.results import read_finished
+
+    old, new = read_finished(arguments.old), read_finished(arguments.new)
+    folder = arguments.out or Path("reports", f"comparison-{datetime.now():%Y-%m-%d-%H%M%S}")
+    text, drifted = report.compare(old, new, folder, gate_seconds=arguments.gate_seconds)
+    print(f"{text}\nReport: {folder / 'comparison.html'}")
+    return int(drifted)
+
+
+def report(arguments: Namespace) -> None:
+    """Write a run's report again, from its results."""
+    from exai_bench import report
+    from exai_bench.study.results import read
+
+    results = read(arguments.run)
+    folder = arguments.run.parent if arguments.run.name == "results.json" else arguments.run
+    if not folder.is_dir():  # the files beside a renamed one may be another run's
+        folder = folder.with_name(f"{folder.stem}-report")
+    print(f"Report: {report.write(results, folder)}")
+    if arguments.export:
+        report.export(results, arguments.export)
+        print(f"Figures and tables: {arguments.export}")
+
+
+def fetch(arguments: Namespace) -> None:
+    """Download a public data set, or give the steps to get it."""
+    from exai_bench.data.fetch import fetch
+    from exai_bench.study.sources import data_folder
+
+    print(fetch(arguments.name, data_folder(_configured(arguments).data)))
+
+
+def inspect(arguments: Namespace) -> None:
+    """Show which rows and columns would be used, and why."""
+    from exai_bench.data import Source
+    from exai_bench.data.inspect import describe
+    from exai_bench.study.spec import resolve
+
+    spec = resolve(replace(_options(arguments), model="", metric="", baseline="none"))  # not those of exai.toml
+    sources = (source for source in spec.datasets.values() if isinstance(source, Source))
+    print("\n\n".join(describe(source, spec.profile, spec.seed) for source in sources))
+
+
+def cache(arguments: Namespace) -> None:
+    """Show the size of the cache, or prune it."""
+    from exai_bench import cache
+
+    def amount(entries: int, size: int) -> str:
+        return f"{entries:,} {'entry' if entries == 1 else 'entries'}, {size / 1e6:,.1f} MB"
+
+    if arguments.older_than is not None and not (arguments.prune and arguments.older_than >= 0):
+        raise InputError("--older-than takes 0 or more days, and goes with --prune.")
+    folder = Path(_configured(arguments).cache or cache.default_folder())
+    compiled = cache.compiled_files(folder)
+    if arguments.prune:
+        print(f"Deleted {amount(*cache.prune(folder, older_than_days=arguments.older_than or 0))}.")
+    if compiled and arguments.prune and not arguments.older_than:  # numba keeps no record of a file's last use
+        for file in compiled:
+            file.unlink(missing_ok=True)
+        print(f"Deleted {sum(compiled.values()) / 1e6:,.1f} MB of compiled code.")
+    elif compiled:
+        print(f"{folder / cache.COMPILED}: {sum(compiled.values()) / 1e6:,.1f} MB of compiled code.")
+    print(f"{folder}: {amount(*cache.usage(folder))}.")
+
+
+def _configured(arguments: Namespace) -> Options:
+    from exai_bench.study.config import read
+
+    return read(arguments.config).completed(_options(arguments))
+
+
+def _options(arguments: Namespace) -> Options:
+    given = vars(arguments)
+    return Options(**{option.name: given[option.name] for option in fields(Options) if option.name in given})
+
+
+def _add(group: argparse._SubParsersAction, command: Callable[..., object], *options: str) -> argparse.ArgumentParser:
+    """Add a subcommand that is named and described by its function, and takes these of a run's options."""
+    added = group.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
+    added.set_defaults(command=command)
+    for option in fields(Options):
+        if option.name in options:
+            added.add_argument(f"--{option.name.replace('_', '-')}", default=option.default, **option.metadata)
+    return added
+
+
+def _workers(text: str) -> int | None:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number of workers nor auto")
+    return None if text == "auto" else int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print(f"exai-bench {version('exai-bench')}")
+        parser.exit()

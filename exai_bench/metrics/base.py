@@ -1,0 +1,50 @@
+"""The record that every metric returns, and the spec that describes a metric."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from exai_bench.metrics.stats import Interval
+from exai_bench.specs import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """A metric's record extends this class. Its further fields become the cell's `detail` in the results."""
+
+    score: float
+    interval: Interval
+    control: float | None = None  # what chance scores, where that has a meaning
+    spread: float = 0.0  # the standard error of the score
+
+    def watched(self) -> dict[str, float]:
+        """Return the figures that a baseline holds still, beside those that the metric's test asserts."""
+        return {"score": self.score}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSpec(Spec):
+    """All that the rest of the package knows of a metric.
+
+    Raise `version` when the metric is redefined: baselines then stop gating it until they are accepted again.
+    """
+
+    measure: Callable[..., Score]  # takes a `Context` and the parameters
+    question: str
+    better: Literal["higher", "lower"] | None
+    thresholds: Mapping[str, float] = field(default_factory=dict)  # any that fixtures/thresholds.toml doesn't give
+    from_paper: bool = False  # one of the paper's six, which the results list under `cells`
+
+    # Which cells it has.
+    per_model: bool = True
+    per_explainer: bool = True
+    synthetic_only: bool = False
+    brings: tuple[str, ...] = ()  # the metrics that run whenever this one is chosen
+
+    # What it needs.
+    needs_labels: bool = False
+    reads_explanations: bool = False  # it scores the shared runs, so their faults and their drift are its own
+    reads_rankings: bool = False  # it reads those of all cells, so it runs after them
+    attacks: bool = False  # it explains black boxes that have the decoy as one more feature
+    timed: bool = False  # it is never cached, and never run beside other work
+    judges_model: bool = False  # no explainer is involved, so a drift is the model's

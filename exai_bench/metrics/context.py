@@ -1,0 +1,204 @@
+"""The context of a cell: where its model and its explanations are made, once for all metrics that need them."""
+
+import time
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from exai_bench import accelerated
+from exai_bench.arrays import Floats, Ints
+from exai_bench.cache import Cache
+from exai_bench.data.dataset import Dataset
+from exai_bench.data.sampling import balanced
+from exai_bench.errors import NotApplicable
+from exai_bench.explainers import EXPLAINERS, Attributions, ExplainerSpec, Task
+from exai_bench.metrics.base import MetricSpec, Score
+from exai_bench.metrics.ranking import Explanations
+from exai_bench.models import Model, ModelSpec
+from exai_bench.profile import Profile
+from exai_bench.progress import step
+from exai_bench.seeds import derive, generator
+from exai_bench.threads import one_thread
+
+T = TypeVar("T")
+Timer = Callable[[Callable[[], None], int, int], list[float]]  # a call, its row count and rounds -> seconds per round
+SAMPLING = ("explained_rows", "local_rows", "runs")  # the keys of the profile that `explanations` reads
+
+
+def stopwatch(call: Callable[[], None], rows: int, rounds: int) -> list[float]:
+    """Time a call outside pytest."""
+    seconds = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+@dataclass
+class Trace:
+    """What the attributions behind a result reported about themselves."""
+
+    additivity_gap: float = 0.0
+    fallback: str = ""
+    ignored_parameters: set[str] | None = None  # by all of them
+
+    def note(self, found: Attributions) -> Attributions:
+        self.additivity_gap = float(np.maximum(self.additivity_gap, found.additivity_gap or 0))
+        self.fallback = self.fallback or found.fallback
+        ignored = set(found.ignored_parameters)
+        self.ignored_parameters = ignored if self.ignored_parameters is None else self.ignored_parameters & ignored
+        return found
+
+
+@dataclass(frozen=True)
+class Context:
+    """A data set with one model and one explainer, or without either if the metric has no such axis."""
+
+    data: Dataset
+    profile: Profile  # for the shared runs; a metric takes its own budgets as parameters
+    seed: int
+    cache: Cache
+    stock: bool = False
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)  # all that the study has for this data set
+    explainers: Mapping[str, ExplainerSpec] = field(default_factory=dict)
+    model_spec: ModelSpec | None = None
+    explainer_spec: ExplainerSpec | None = None
+    metric: MetricSpec | None = None  # the one that is being measured
+    timer: Timer = stopwatch
+    reported: Mapping[tuple[str, str], Floats] = field(default_factory=dict)  # importances, by model and explainer
+    trace: Trace = field(default_factory=Trace)
+
+    def measure(self, metric: MetricSpec) -> tuple[Score, Trace]:
+        """Return the metric's record, from the cache if it is there."""
+        if metric.needs_labels and not getattr(self.data, "labelled", True):
+            raise NotApplicable("the flows have no labels")
+        context = replace(self, metric=metric, trace=Trace())
+
+        def measured() -> tuple[Score, Trace]:
+            with one_thread():
+                return metric.measure(context, **metric.values), context.trace
+
+        if metric.timed or not (metric.per_model or metric.per_explainer):  # the latter depend on what else is chosen
+            return measured()
+        key = "record", context._metric_key()
+        return self._cached(key, measured, self.model_spec, self.explainer_spec, keep=lambda made: not made[1].fallback)
+
+    # The model.
+
+    @property
+    def model(self) -> Model:
+        """The cell's model, trained on the cell's data."""
+        spec = self.model_spec
+        assert spec, "this metric has no model axis"
+        with step(f"training {spec.name} on {self.data.name}"):
+            return self._cached("model", lambda: spec(self.data, self.seed), spec)
+
+    def train(self, data: Dataset) -> Model:
+        """Train the same kind of model on other rows or columns. Raises `NotApplicable` if it came fitted."""
+        assert self.model_spec, "this metric has no model axis"
+        if self.model_spec.fitted:
+            raise NotApplicable("the model came fitted, so it can't be trained again")
+        return self.model_spec.trainer(self.data)(data, self.seed)
+
+    def accelerated(self, model: Model) -> Model:
+        """Return a model with the same answers that is faster on many rows."""
+        return model if self.stock else accelerated.accelerated(model)
+
+    # The explanations.
+
+    @property
+    def explainer(self) -> ExplainerSpec:
+        """The cell's explainer. Call it with a task to build it as its library offers it."""
+        assert self.explainer_spec, "this metric has no explainer axis"
+        return self.explainer_spec
+
+    def task(self, run: int = 0) -> Task:
+        """Return the cell's model and data with the seed of a run."""
+        setups: dict[Hashable, object] = self._cached("set-ups", dict, self.model_spec, self.explainer, shared=False)
+        return Task(self.model, self.data, derive(self.seed, "run", run), setups=setups)
+
+    def explain(self, task: Task, X: Floats) -> Attributions:
+        """Explain the predicted class of each row with the cell's explainer."""
+        return self.trace.note(accelerated.attribute(self.explainer, task, X, stock=self.stock))
+
+    def explain_test_rows(self, rows: Ints, run: int = 0, draw: int = 0) -> Attributions:
+        """Explain these test rows as a run does, once for all metrics."""
+        assert self.model_spec, "this metric has no model axis"
+        with step(f"{self.data.name} {self.model_spec.name} {self.explainer.name}, run {run + 1}"):
+            found = self._cached(
+                ("explained", run, draw, rows.tobytes()),
+                lambda: self.explain(replace(self.task(run), draw=draw), self.data.X_test[rows]),
+                self.model_spec,
+                self.explainer,
+                keep=lambda found: not found.fallback,  # the fault behind a fallback may pass
+            )
+        return self.trace.note(found)
+
+    def explanations(self) -> Explanations:
+        """Return the runs that most metrics share."""
+        runs, y = range(self.profile.runs), self.data.y_test
+        rows = [balanced(y, self.profile.explained_rows, generator(self.seed, "rows", run)) for run in runs]
+        local = rows[0][: self.profile.local_rows]
+        found = [self.explain_test_rows(rows[run], run) for run in runs]
+        first = replace(found[0], values=found[0].values[: len(local)], classes=found[0].classes[: len(local)])
+        local_runs = [first, *(self.explain_test_rows(local, run) for run in runs[1:])]
+        return Explanations(rows, found, local_runs, self.explain_test_rows(local, draw=1))
+
+    def control(self) -> Explanations:
+        """Return random attributions for the same rows."""
+        return self.with_explainer(EXPLAINERS["random"].under(self.profile)).explanations()
+
+    def importance(self) -> Floats:
+        """Return the global importance, as a worker has reported it or else from the explanations."""
+        assert self.model_spec, "this metric has no model axis"
+        reported = self.reported.get((self.model_spec.name, self.explainer.name))
+        return self.explanations().importance if reported is None else reported
+
+    # Other cells.
+
+    def with_model(self, spec: ModelSpec) -> "Context":
+        """Return the context of another model, with the data as that model needs to see it."""
+        view = spec.view
+        data = self._cached("view", lambda: view(self.data), spec, shared=False) if view else self.data
+        return replace(self, data=data, model_spec=spec, trace=Trace())
+
+    def with_explainer(self, spec: ExplainerSpec) -> "Context":
+        return replace(self, explainer_spec=spec, trace=Trace())
+
+    # The cache.
+
+    def per_model(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gives, made once for this metric and all explainers of the model."""
+        return self._cached((name, self._metric_key()), make, self.model_spec)
+
+    def per_explainer(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gives, made once for all models and metrics. `name` must hold the parameters it reads."""
+        return self._cached(name, make, self.explainer)
+
+    def _metric_key(self) -> tuple[object, ...]:
+        if self.metric is None:
+            return ()
+        sampling = [getattr(self.profile, key) for key in SAMPLING if self.metric.reads_explanations]
+        return self.metric.cache_key, sampling
+
+    def _cached(
+        self,
+        name: object,
+        make: Callable[[], T],
+        *specs: ModelSpec | ExplainerSpec | None,
+        shared: bool = True,
+        keep: Callable[[T], bool] = lambda _: True,
+    ) -> T:
+        """Make an entry once for the data, the seed and these specs. One without a version stays in this process."""
+
+        def on_one_thread() -> T:
+            with one_thread():
+                return make()
+
+        data = self.data.fingerprint, self.data.source, self.data.biased_rule, self.data.normal
+        key = (*data, self.seed, self.stock, name, *(spec and (type(spec).__name__, spec.cache_key) for spec in specs))
+        private = not shared or any(spec and spec.version is None for spec in specs)
+        return self.cache.get(key, on_one_thread, private=private, keep=keep)

@@ -1,0 +1,122 @@
+"""What models, explainers and metrics have in common: a name, and parameters that a name can set.
+
+`lime:samples=500` names the spec `lime` with its parameter `samples` set. The profile supplies the other values.
+"""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from exai_bench.errors import InputError, unknown
+from exai_bench.profile import PROFILE_TYPES, Profile
+from exai_bench.validation import validate
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter's type, and its default: a fixed value, or that of a key of the profile."""
+
+    type: Any
+    default: Any = None
+    profile_key: str | None = None
+    compared: bool = True  # whether a baseline that was made with another value can't be compared
+
+    @classmethod
+    def from_profile(cls, key: str, *, compared: bool = True) -> "Parameter":
+        return cls(PROFILE_TYPES[key], profile_key=key, compared=compared)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """The description of a model, an explainer or a metric. Its values reach its function as keyword arguments."""
+
+    name: str  # as in test ids and results, with any parameters that the user wrote into it
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    version: int | str | None = 1  # results are cached under it; users' code without one is never cached
+    custom: bool = False  # it is the user's, and gets whatever parameters its name gives it
+    base: str = ""  # the name of the spec that it was made from; by default its own
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # the values that the user set
+    profile: Profile | None = None  # set by `under`
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "base", self.base or self.name)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The value of each parameter: the user's, or else the profile's, or else the fixed default."""
+        defaults = {
+            key: getattr(self.profile, each.profile_key) if each.profile_key and self.profile else each.default
+            for key, each in self.parameters.items()
+        }
+        return defaults | dict(self.chosen)
+
+    @property
+    def cache_key(self) -> tuple[object, ...]:
+        return self.base, self.custom, self.version, sorted(self.values.items())
+
+    def variant(self, name: str, chosen: Mapping[str, Any]) -> Self:
+        """Return this spec under another name, with these parameters set."""
+        if self.parameters or not self.custom:
+            validate(name, chosen, {key: parameter.type for key, parameter in self.parameters.items()})
+        return replace(self, name=name, chosen={**self.chosen, **chosen})
+
+    def under(self, profile: Profile) -> Self:
+        """Return this spec with the defaults that it has in this profile."""
+        return replace(self, profile=profile)
+
+    def settings(self, kind: str, ignored: Iterable[str] = ()) -> dict[str, Any]:
+        """Return the values that results depend on, under the profile's key or else as `kind.parameter`."""
+        settings = {}
+        for key, value in self.values.items():
+            parameter = self.parameters.get(key, Parameter(Any))
+            if key in ignored or not parameter.compared:
+                continue
+            if parameter.profile_key:
+                settings[parameter.profile_key] = value
+            elif value != parameter.default:
+                settings[f"{kind}.{key}"] = value
+        return settings
+
+
+S = TypeVar("S", bound=Spec)
+
+
+def registry(*specs: S) -> dict[str, S]:
+    return {spec.name: spec for spec in specs}
+
+
+def base_name(name: str) -> str:
+    return name.partition(":")[0]
+
+
+def lookup(kind: str, name: str, known: Mapping[str, S]) -> S:
+    """Return the spec that a name such as `lime:samples=500` stands for."""
+    if name in known:
+        return known[name]
+    base, *assignments = name.split(":")
+    if base not in known:
+        raise unknown(kind, base, known)
+    chosen = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"The {kind} {name!r} must give its parameters as {base}:NAME=VALUE.")
+        chosen[key.strip().replace("-", "_")] = _value(text.strip())
+    return known[base].variant(name, chosen)
+
+
+def select(kind: str, names: Iterable[str], known: Mapping[str, S], profile: Profile) -> dict[str, S]:
+    """Return the named specs with the profile's defaults, in the order of `known` whatever the order of `names`."""
+    specs = [lookup(kind, name, known).under(profile) for name in dict.fromkeys(names)]
+    order = list(known)
+    specs.sort(key=lambda spec: (order.index(spec.name if spec.name in known else base_name(spec.name)), spec.name))
+    return registry(*specs)
+
+
+def _value(text: str) -> Any:
+    """Read a value as exai.toml would, except that a word needs no quotes."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

@@ -1,0 +1,132 @@
+"""The gate holds a run to its baselines. It fails closed: if it compares nothing of the user's baseline, it fails."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from exai_bench.errors import InputError
+from exai_bench.metrics import METRICS
+from exai_bench.specs import base_name
+from exai_bench.study.baseline import Baseline, check_acceptable
+from exai_bench.study.drift import DriftCheck, counterpart, measurement, mismatch, obstacle
+from exai_bench.study.results import CellResult, GateResult, Results, all_cells, axes, unknown_metrics
+from exai_bench.study.spec import Key, StudySpec
+from exai_bench.study.verdict import Standing
+
+
+class Gate:
+    def __init__(self, spec: StudySpec, results: Results) -> None:
+        """Refuse now, rather than after the work, a baseline that the run can't be accepted into or compared with."""
+        self.spec, self.results, baselines = spec, results, spec.baselines
+        self.own = None if baselines.accept else baselines.own
+        self.baselines = [each for each in (self.own, baselines.shipped) if each]
+        self.compared: Counter[object] = Counter()  # cells, by the baseline's path
+        self.obstacles: Counter[str] = Counter()  # cells of the user's baseline, by the reason
+        self.not_gated: set[str] = set()
+        self.passed_over: set[str] = set()  # why the package's baseline did not apply
+        if baselines.accept and baselines.own:
+            planned = (key._asdict() for metric in spec.metrics for key in spec.keys(metric))
+            check_acceptable(baselines.own, results, planned)
+        if baselines.named and self.own and (reason := self._never_applies(self.own.results)):
+            raise InputError(f"The baseline {self.own.path} does not apply: {reason}.")
+
+    def standing(self, cell: CellResult) -> Standing:
+        """Return what the first baseline that has this cell says of it."""
+        for baseline in self.baselines:
+            old, was = baseline.results, measurement(baseline.results, cell)
+            if baseline is self.own and not was and self._is_newer(cell, old):
+                self.not_gated.add(cell["metric"])
+                return Standing(not_gated=True)
+            if was and (reason := obstacle(old, was, self.results, cell)):
+                if baseline is self.own:
+                    self.obstacles[reason] += 1
+                    return Standing(obstacle=reason)
+                self.passed_over.add(reason)
+            elif was and not cell["watched"]:
+                return Standing(
+                    was if cell["model"] or cell["explainer"] or "model" not in self.spec.narrowed else None
+                )
+            elif counterpart(old, self.results, cell):
+                self.compared[baseline.path] += 1
+                check = DriftCheck(old, self.results, self.spec.thresholds, self.spec.gate_seconds)
+                return Standing(was, check.change(cell))
+        return Standing(accepting=self.spec.baselines.accept)
+
+    def missing(self, metrics: Collection[str]) -> list[Key]:
+        """Return the baselines' cells of these metrics that were not left out on purpose, and yet have no result."""
+        present = set(map(axes, all_cells(self.results)))
+        keys = (
+            Key(cell["metric"], cell["dataset"], cell["model"], cell["explainer"])
+            for baseline in self.baselines
+            for cell in all_cells(baseline.results)
+            if cell["metric"] in metrics and cell["watched"] and axes(cell) not in present
+            if self._should_have_run(baseline, cell)
+        )
+        return list(dict.fromkeys(keys))
+
+    def summary(self) -> GateResult:
+        """Say what was compared, and why the gate fails if it does."""
+        lines = [line for baseline in self.baselines for line in unknown_metrics(baseline.results)]
+        shipped = self.spec.baselines.shipped
+        if shipped and self.compared[shipped.path]:
+            lines.append(f"Compared with the baseline that ships with exai-bench: {self.compared[shipped.path]} cells.")
+        lines += [f"The package's baseline does not apply: {reason}." for reason in sorted(self.passed_over)]
+        machines = [baseline.results["machine"].get("id") for baseline in self.baselines]
+        if self.spec.gate_seconds and not self.spec.baselines.accept and self.results["machine"]["id"] not in machines:
+            lines.append("Seconds are not gated: no baseline holds seconds from this machine.")
+        if not self.own:
+            return {"compared": self.compared.total(), "lines": lines, "problem": ""}
+
+        name, compared = self.own.path.name, self.compared[self.own.path]
+        held = sum(bool(cell["watched"]) for cell in all_cells(self.own.results))
+        lines.append(f"Compared with the baseline {name}: {compared} of its {held} cells.")
+        if self.not_gated:
+            checks = ", ".join(metric for metric in METRICS if metric in self.not_gated)
+            lines.append(f"Not gated yet, as they are newer than the baseline: {checks}. Accept a run to gate them.")
+        problem = ""
+        if self.obstacles:
+            reason, count = self.obstacles.most_common(1)[0]
+            problem = f"{count} cells can't be compared with the baseline {name}, as {reason}."
+        elif not compared:
+            reason = self._never_applies(self.own.results) or "it has none of the cells that this run measured"
+            problem = f"Nothing was compared with the baseline {name}, as {reason}."
+        if problem:
+            problem += " Accept this run if it is as it should be, or give --baseline none to run without the gate."
+        return {"compared": compared, "lines": lines, "problem": problem}
+
+    def _never_applies(self, old: Results) -> str:
+        shared = [name for name in self.results["datasets"] if name in old["datasets"]]
+        if not shared:
+            return f"it has the data {', '.join(old['datasets'])}, and this run {', '.join(self.results['datasets'])}"
+        reasons = [mismatch(old, self.results, name) for name in shared]
+        return reasons[0] if all(reasons) else ""
+
+    def _is_newer(self, cell: CellResult, old: Results) -> bool:
+        versions = {each.get("version", 1) for each in all_cells(old) if each["metric"] == cell["metric"]}
+        return cell["metric"] not in old["metrics"] or bool(versions - {cell.get("version", 1)})
+
+    def _should_have_run(self, baseline: Baseline, cell: CellResult) -> bool:
+        old, dataset = baseline.results, cell["dataset"]
+        if baseline is not self.own and (dataset not in self.spec.datasets or mismatch(old, self.results, dataset)):
+            return False  # the package's baselines also cover data that a user may not have
+        models = (
+            [cell["model"]]
+            if cell["model"]
+            else [each["model"] for each in old["models"] if each["dataset"] == dataset]
+        )
+        return not (
+            self._left_out("dataset", dataset, self.spec.datasets, old)
+            or self._left_out("explainer", cell["explainer"], self.spec.explainers, old)
+            or (models and all(self._left_out("model", model, self.spec.models, old) for model in models))
+        )
+
+    def _left_out(self, axis: str, name: str | None, chosen: Collection[str], old: Results) -> bool:
+        """Tell whether the user left this name out on purpose.
+
+        That is so if it could still be asked for, or if the user has named others that the baseline has too. If an
+        unknown name has gone and a new one has come, something was renamed, and its cells are missing.
+        """
+        if name is None or name in chosen:
+            return False
+        if base_name(name) in self.spec.available.get(axis, ()):
+            return True
+        return axis in self.spec.narrowed and set(chosen) <= {dict(cell)[axis] for cell in all_cells(old)}

@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import exai_bench as xb
+from exai_bench import accelerated
+from exai_bench.cli import main
+
+BUDGET = {"explained_rows": 6, "local_rows": 3, "train_rows": 400, "test_rows": 100}
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EXAI_CACHE", str(tmp_path / "cache"))
+
+
+def evaluate(explainers, model="svm", metrics=("sparsity",), **budget):
+    return xb.evaluate(model, "synthetic", explainers, metrics=metrics, budget=BUDGET | budget, baseline="none")
+
+
+def test_a_parameter_means_the_same_in_a_name_in_the_file_and_in_the_profile():
+    profile = "".join(f"profile.{key} = {value}\n" for key, value in BUDGET.items())
+    Path("exai.toml").write_text(f"{profile}[explainers.small]\nbase = 'lime'\nsamples = 100")
+    options = "--dataset synthetic --model svm --explainer lime:samples=100,small,lime:samples=900 --metric sparsity"
+    main(["run", *options.split(), "--out", "run", "-n", "0"])
+    cells = json.loads(Path("run/results.json").read_text())["cells"]
+    gini = {cell["explainer"]: cell["detail"]["gini"] for cell in cells}
+    (from_profile,) = evaluate(["lime"], lime_samples=100).results["cells"]
+
+    assert gini["lime:samples=100"] == gini["small"] == from_profile["detail"]["gini"] != gini["lime:samples=900"]
+
+
+def test_changing_one_explainers_parameter_recomputes_only_its_own_cells(monkeypatch):
+    evaluate(["shap", "lime"], lime_samples=100)
+    built, attribute = set(), accelerated.attribute
+
+    def noting(build, *arguments, **options):
+        built.add(build.name)
+        return attribute(build, *arguments, **options)
+
+    monkeypatch.setattr(accelerated, "attribute", noting)
+    monkeypatch.setattr("sklearn.svm.LinearSVC.fit", pytest.fail)
+    evaluate(["shap", "lime"], lime_samples=200, timing_budget=9)
+
+    assert built == {"lime"}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("lime:sample=5", "Did you mean 'samples'"),
+        ("lime:samples=many", "samples must be a whole number from 10"),
+        ("lime:500", "lime:NAME=VALUE"),
+        ("lim:samples=50", "Did you mean 'lime'"),
+        ("random:rows=5", "takes no rows"),
+    ],
+)
+def test_a_wrong_parameter_is_named(name, cause):
+    with pytest.raises(xb.InputError, match=cause):
+        evaluate([name])
+
+
+def test_a_set_up_step_runs_once_per_model_and_is_timed_as_set_up():
+    import time
+
+    set_up = []
+
+    def z_score(model, dataset):
+        set_up.append(model.name)
+        time.sleep(0.05)
+        mean, scale = dataset.X_train.mean(axis=0), dataset.X_train.std(axis=0)
+        return lambda X, classes, rng: (X - mean) / np.maximum(scale, 1e-9)
+
+    evaluate([z_score], model=["svm", "rf:trees=5"], metrics=["sparsity", "stability", "completeness"])
+    assert sorted(set_up) == ["rf", "svm"]
+
+    (cell,) = evaluate([z_score], metrics=["efficiency"]).results["cells"]
+    assert cell["detail"]["setup_seconds"] >= 0.05
