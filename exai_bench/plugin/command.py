@@ -14,6 +14,7 @@ from exai_bench.cache import COMPILED
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
 from exai_bench.paths import BENCHMARKS, PACKAGE
+from exai_bench.plugin import COMMAND, SPEC
 from exai_bench.study.spec import StudySpec, resolve
 
 ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -33,7 +34,7 @@ class Terminal:
         self.spec, self.command = spec, command
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.stash[COMMAND] = self.command
+        config.stash[SPEC], config.stash[COMMAND] = self.spec, self.command
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         session.config.option.tbstyle = "no"  # only now, so that the reports hold their tracebacks
