@@ -1,54 +1,53 @@
 """Turn a results file into pages, tables and figures. `view` reads it, sections fill a `document`, formats draw it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from exai_bench.errors import InputError
 from exai_bench.files import write_whole
 from exai_bench.metrics import METRICS
-from exai_bench.report import analyses, html, metrics, overview, paper, text
+from exai_bench.report import analyses, checks, html, metrics, overview, paper, scorecard, text
 from exai_bench.report.comparison import Comparison
-from exai_bench.report.document import Document, Figure, Notes, Table, leaves, shortened
+from exai_bench.report.document import Document, Figure, Group, Notes, Table, leaves, listed, shortened
 from exai_bench.report.sections import Section
-from exai_bench.report.view import View, verdict_counts
-from exai_bench.study.results import CellResult, Results, all_cells
+from exai_bench.report.view import View
+from exai_bench.study.results import Results, all_cells
 
 COLUMNS = ("metric", "dataset", "model", "explainer", "score", "low", "high", "control", "spread", "better", "basis",
            "verdict", "reason")  # fmt: skip
 LONGEST_STEM = 60  # characters of up to four bytes, where file systems allow 255 bytes
 
 
-def closing_table(results: Results) -> str:
-    """Return the text that a run prints last."""
-    view = _view(results)
-    warnings = Notes(overview.warnings(view))
-    closing = Notes([f"Cells: {verdict_counts(view.cells)}.", *overview.notes(view)])
-    return text.terminal([warnings, *overview.score_tables(view), closing])
+def closing_table(results: Results | Sequence[Results]) -> str:
+    """Return the first screen of a run, or of several seeds' runs, as the text that a terminal shows last."""
+    return text.terminal(overview.closing(_view(results)))
 
 
 def write(results: Results, folder: Path) -> Path:
     """Write results.csv, summary.md and report.html, and return the path of the last."""
-    view = _view(results)
-    _save(folder / "results.csv", text.csv_of_rows(COLUMNS, (row.values() for row in _rows(view))))
-    report = _document(view)
-    _save(folder / "summary.md", text.markdown(report.title, report.subtitle, overview.summary(view)))
-    return _save(folder / "report.html", html.page(report))
+    return _write(_view(results), folder, COLUMNS)
+
+
+def write_seeds(runs: Sequence[Results], folder: Path) -> Path:
+    """Write one report over runs that differ in their seed. It states only the leads that hold in each of them."""
+    return _write(_view(runs), folder, (*COLUMNS, "seed"))
 
 
 def to_rows(results: Results) -> list[dict[str, object]]:
     """Return a row for each cell, with the columns of results.csv."""
-    return _rows(_view(results))
+    return _rows(_view(results), COLUMNS)
 
 
 def summary_html(results: Results) -> str:
-    """Return the first screen as HTML for a notebook."""
+    """Return the first screen and the scorecards as HTML for a notebook."""
     view = _view(results)
-    scorecards = (overview.scorecard(view, dataset) for dataset in view.datasets)
-    return html.fragment([Notes([overview.subtitle(view)]), *overview.summary(view), *scorecards])
+    scorecards = Group("Scores", [scorecard.scorecard(view, dataset) for dataset in view.datasets], folded=True)
+    return html.fragment([Notes([overview.subtitle(view)]), *overview.summary(view), scorecards])
 
 
-def export(results: Results, folder: Path) -> None:
+def export(results: Results | Sequence[Results], folder: Path) -> None:
     """Write each figure as PDF and PNG, and each table as CSV and LaTeX."""
     report, taken = _document(_view(results)), set[str]()
     for block in leaves([*report.opening, *report.sections]):
@@ -71,28 +70,50 @@ def compare(old: Results, new: Results, folder: Path, *, gate_seconds: bool = Fa
     return text.terminal([*shortened(document.opening), closing]), comparison.drifted
 
 
+def _write(view: View, folder: Path, columns: Sequence[str]) -> Path:
+    _save(folder / "results.csv", text.csv_of_rows(columns, (row.values() for row in _rows(view, columns))))
+    report = _document(view)
+    _save(folder / "summary.md", text.markdown(report.title, report.subtitle, overview.summary(view)))
+    return _save(folder / "report.html", html.page(report))
+
+
 def _document(view: View) -> Document:
-    sections = [overview.scorecards, *metrics.SECTIONS, *analyses.SECTIONS]
+    """Put the sections that apply in order, and fold all but the first."""
+    sections = [*checks.SECTIONS, scorecard.scorecards, *metrics.SECTIONS, *analyses.SECTIONS]
     covered = {metric for section in sections for metric in section.metrics}
     sections += [Section.generic(metric) for metric in METRICS if metric not in covered]
-    groups = [*(section.group(view) for section in sections), paper.section(view), analyses.provenance(view)]
+    groups = [section.group(view) for section in sections]
+    groups += [scorecard.seeds(view), paper.section(view), analyses.provenance(view)]
+    groups = [replace(group, folded=place > 0) for place, group in enumerate(filter(None, groups))]
     return Document("Which explainer can I trust here?", overview.subtitle(view), overview.opening(view), groups)
 
 
-def _view(results: Results) -> View:
-    if "created" not in results:
+def _view(results: Results | Sequence[Results]) -> View:
+    first, *others = runs = results if isinstance(results, Sequence) else [results]
+    if any("created" not in run for run in runs):
         raise InputError("This is a baseline, which keeps too little for a report. Name a run's results.json instead.")
-    return View(results)
+    if len({run["seed"] for run in runs}) < len(runs):
+        raise InputError("Two of the runs have the same seed. To see what changed between them, use `compare`.")
+    if unlike := [what for what, value in _study(first).items() if any(_study(run)[what] != value for run in others)]:
+        raise InputError(f"Runs in one report may differ only in their seed, and these differ in {listed(unlike)}.")
+    return View(first, others)
 
 
-def _rows(view: View) -> list[dict[str, object]]:
-    return [_row(cell) for cell in all_cells(view.results)]
+def _study(results: Results) -> dict[str, object]:
+    """Collect what the runs of several seeds must have in common."""
+    sources = {name: data["source"] for name, data in results["datasets"].items()}
+    return {"their data": sources, "their profile's settings": results["settings"]}
 
 
-def _row(cell: CellResult) -> dict[str, object]:
-    low, high = cell["interval"] or (None, None)
-    derived = {"low": low, "high": high, "better": METRICS[cell["metric"]].better, "basis": cell["detail"].get("basis")}
-    return {name: derived.get(name, cell.get(name)) for name in COLUMNS}
+def _rows(view: View, columns: Sequence[str]) -> list[dict[str, object]]:
+    rows = []
+    for run in view.runs:
+        for cell in all_cells(run.results):
+            low, high = cell["interval"] or (None, None)
+            derived = {"low": low, "high": high, "better": METRICS[cell["metric"]].better, "seed": run.results["seed"]}
+            fields = {**cell, **derived, "basis": cell["detail"].get("basis")}
+            rows.append({name: fields[name] for name in columns})
+    return rows
 
 
 def _files(block: Table | Figure) -> Iterator[tuple[str, bytes]]:

@@ -6,15 +6,9 @@ from typing import Any
 from exai_bench.metrics.wilcoxon import ALPHA
 from exai_bench.report.charts import Heatmap
 from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Notes, Table, formatted
-from exai_bench.report.paired import Pair, compare_metrics, explainer_pairs
 from exai_bench.report.sections import cell_table, names, section, top_bars
-from exai_bench.report.view import View, display_name, member, title
+from exai_bench.report.view import View, member
 from exai_bench.study.results import CellResult
-
-CLEAR = (
-    "An explainer is clearly ahead on a model if the two intervals are apart, and the gap is above the metric's noise "
-    f"floor. It is better if it is clearly ahead on every model, or if the corrected p is below {ALPHA}."
-)
 
 
 @section("Classifiers", "classifier")
@@ -24,6 +18,7 @@ def classifiers(view: View, dataset: str) -> list[Block]:
         "Balanced accuracy": "score",
         "Chance": "control",
         "Accuracy": "accuracy",
+        "At the file's class shares": "accuracy_at_file_shares",
         "Precision": "precision",
         "Recall": "recall",
         "F1": "f1",
@@ -34,7 +29,7 @@ def classifiers(view: View, dataset: str) -> list[Block]:
         Heatmap(str(cell["model"]), classes, classes, [_percentages(row) for row in cell["detail"]["confusion"]], 100)
         for cell in cells
     ]
-    note = "Precision, recall and F1 are means over the classes."
+    note = "Capping the test rows changes the class shares. Precision, recall and F1 are means over the classes."
     return [
         cell_table(view, "classifier", dataset, columns, note),
         Figure(f"{dataset}-confusion", f"Predictions on {dataset}, in percent of each true class (rows)", confusions),
@@ -76,35 +71,10 @@ def _common_features(cell: CellResult) -> Figure:
     return Figure(f"{dataset}-common-features", f"Features in common among the top {k} on {dataset}", [panel], note)
 
 
-def between_explainers(view: View, pair: Pair, name: str, *datasets: str) -> Table:
-    first, second = map(display_name, pair)
-    rows: list[list[Entry]] = [
-        [
-            title(metric),
-            len(paired.observations),
-            *paired.typical,
-            paired.p,
-            paired.p_holm,
-            Mark(paired.verdict, tone="better" if paired.winner else ""),
-            *(", ".join(models) if len(datasets) == 1 else len(models) for models in paired.wins.values()),
-        ]
-        for metric, paired in compare_metrics(view, pair, *datasets).items()
-        if paired.observations
-    ]
-    ahead = [f"{first} clearly ahead", f"{second} clearly ahead"]
-    columns = ["Metric", "Pairs", first, second, "p", "Holm's p", "Better", *ahead]
-    heading = f"{first} against {second} on {', '.join(datasets)}"
-    return Table(f"{name}-wilcoxon-{'-'.join(pair)}", heading, columns, rows, CLEAR)
-
-
 @section("Wilcoxon tests", "wilcoxon")
 def wilcoxon(view: View, dataset: str) -> list[Block]:
-    """These are exact two-sided signed-rank tests. Explainers are paired over the models, with Holm's correction over
-    the metrics. Models are paired over the same folds, with Holm's correction over the pairs."""
-    return [
-        *(between_explainers(view, pair, dataset, dataset) for pair in explainer_pairs(view)),
-        *(_between_models(view, cell) for cell in view.measured("wilcoxon", dataset)),
-    ]
+    """Models are paired over the same folds, in exact two-sided signed-rank tests with Holm's correction."""
+    return [_between_models(view, cell) for cell in view.measured("wilcoxon", dataset)]
 
 
 def _between_models(view: View, cell: CellResult) -> Table:

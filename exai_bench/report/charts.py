@@ -81,10 +81,14 @@ class Axis:
 
     @classmethod
     def from_zero(cls, label: str, values: Iterable[float]) -> "Axis":
-        top = max(values, default=0) or 1
-        unit = 10 ** math.floor(math.log10(top / 5))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if top / (unit * factor) <= 7)
-        return cls(label, [step * index for index in range(math.ceil(top / step - 1e-9) + 1)])
+        """Make an axis with round ticks that holds zero and the values."""
+        ends = [0, *values]
+        bottom, top = min(ends), max(ends) or 1
+        unit = 10 ** math.floor(math.log10((top - bottom) / 5))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if (top - bottom) / (unit * factor) <= 7)
+        return cls(
+            label, [step * index for index in range(math.floor(bottom / step), math.ceil(top / step - 1e-9) + 1)]
+        )
 
     @classmethod
     def of_decades(cls, label: str, values: Iterable[float]) -> "Axis":
@@ -111,6 +115,11 @@ class Series:
     y: Sequence[float]
     line: bool = True
     markers: bool = True
+
+    @property
+    def faint(self) -> bool:
+        """Whether it is a cloud of points, which may hide each other."""
+        return not self.line and len(self.x) > 1
 
 
 @dataclass(frozen=True)

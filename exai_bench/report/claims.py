@@ -8,10 +8,10 @@ from statistics import median
 from exai_bench.metrics.wilcoxon import ALPHA
 from exai_bench.report.document import counted, formatted
 from exai_bench.report.paired import (
+    PAPER_SCORES,
     Estimate,
     PairedComparison,
-    compare_metrics,
-    observations,
+    compare,
     observe_times,
     paired_cells,
     signed_rank_p,
@@ -36,15 +36,12 @@ class Finding:
 
 
 def shap_is_better(metric: str) -> Callable[[View], Finding]:
-    return lambda view: _won(compare_metrics(view, SHAP_AND_LIME, *DATASETS)[metric], "shap")
+    return lambda view: _won(_compared(view, metric), "shap")
 
 
 def shap_is_more_complete(view: View) -> Finding:
     """The paper tests the forest alone."""
-    forest, everywhere = (
-        _on_models(view, "completeness", ["rf"]),
-        compare_metrics(view, SHAP_AND_LIME, *DATASETS)["completeness"],
-    )
+    forest, everywhere = _on_models(view, "completeness", ["rf"]), _compared(view, "completeness")
     if not forest.observations:
         return Finding()
     return Finding(_won(forest, "shap").holds, f"On rf: {_describe(forest)} On all models: {_describe(everywhere)}")
@@ -70,7 +67,7 @@ def drops_only_on_nsl_kdd(view: View) -> Finding:
             f"and {formatted(median(halfway))} at {half}"
         )
     return Finding(
-        _unanimous([all_of(by_measure) for by_measure in zip(*agrees, strict=True)]),
+        unanimous([all_of(by_measure) for by_measure in zip(*agrees, strict=True)]),
         f"Median loss of accuracy along the curve, and with about half of the features removed: {'; '.join(parts)}. "
         f"Above {CLEAR_DROP} counts as clear, and the two must agree.",
     )
@@ -78,15 +75,12 @@ def drops_only_on_nsl_kdd(view: View) -> Finding:
 
 def equally_stable(view: View) -> Finding:
     """Failing to find a difference shows no equality, so the gap is tested against a margin on both sides."""
-    paired, margin = compare_metrics(view, SHAP_AND_LIME, *DATASETS)["stability"], view.thresholds["stability"]["noise"]
+    paired, margin = _compared(view, "stability"), view.thresholds["stability"]["noise"]
     if not paired.observations:
         return Finding()
     leads = [each.lead for each in paired.observations]
     within = all_of([_above(leads, -margin), _above([-lead for lead in leads], -margin)])
-    locally = sum(
-        a["detail"]["local"] > b["detail"]["local"]
-        for a, b in paired_cells(view, "stability", SHAP_AND_LIME, *DATASETS)
-    )
+    locally = sum(each.cells[0]["detail"]["local"] > each.cells[1]["detail"]["local"] for each in paired.observations)
     return Finding(
         within,
         f"{_describe(paired)} Equal means a gap in global stability shown to be within {margin:g}. "
@@ -127,12 +121,12 @@ def both_can_be_fooled(view: View) -> Finding:
 def lime_needs_a_better_detector(view: View) -> Finding:
     """Each explainer gives way somewhere between the best detector that failed and the worst that succeeded."""
     outcomes, parts = [], []
-    for cells in paired_cells(view, "biased_rule", SHAP_AND_LIME, *DATASETS):
+    for cells in paired_cells(view, "biased_rule", SHAP_AND_LIME, DATASETS):
         (shap_low, shap_high), (lime_low, lime_high) = map(_giving_way, cells)
         outcomes.append(True if lime_low > shap_high else False if shap_low > lime_high else None)
         ranges = f"SHAP {shap_low:.2f} to {shap_high:.2f}, LIME {lime_low:.2f} to {lime_high:.2f}"
         parts.append(f"{cells[0]['dataset']}: {ranges}")
-    return Finding(_unanimous(outcomes), f"The F1 at which each gives way. {'; '.join(parts)}.") if parts else Finding()
+    return Finding(unanimous(outcomes), f"The F1 at which each gives way. {'; '.join(parts)}.") if parts else Finding()
 
 
 def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
@@ -141,12 +135,11 @@ def shap_is_quicker_with_its_own_algorithms(view: View) -> Finding:
 
 def shap_is_quicker_for_one_row(view: View) -> Finding:
     """A single row is timed with the set-up, which it has to bear alone."""
-    found = []
-    for cells in paired_cells(view, "efficiency", SHAP_AND_LIME, *DATASETS):
-        if (model := str(cells[0]["model"])) in QUICK_FOR_SHAP + OTHER_MODELS:
-            times = [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == 1]
-            found += [observe_times(view, model, *(Estimate(time, time, time) for time in times))] if times else []
-    return _won(PairedComparison.of("efficiency", SHAP_AND_LIME, found), "shap")
+    found, paired = [], _on_models(view, "efficiency", QUICK_FOR_SHAP + OTHER_MODELS)
+    for cells in (each.cells for each in paired.observations):
+        if times := [each["seconds"] for cell in cells for each in cell["detail"]["timings"] if each["rows"] == 1]:
+            found.append(observe_times(view, cells, *(Estimate(time, time, time) for time in times)))
+    return _won(paired.over(found), "shap")
 
 
 def lime_is_quicker_otherwise(view: View) -> Finding:
@@ -179,7 +172,7 @@ def shap_is_much_slower_on_the_cnn(view: View) -> Finding:
     evidence = (
         f"SHAP's time per row over LIME's: {', '.join(map(formatted, ratios))}. {MUCH_SLOWER} or more would agree."
     )
-    return Finding(_unanimous([ratio >= MUCH_SLOWER for ratio in ratios]), evidence)
+    return Finding(unanimous([ratio >= MUCH_SLOWER for ratio in ratios]), evidence)
 
 
 def shap_runs_out_of_memory_on_the_cnn(view: View) -> Finding:
@@ -207,7 +200,7 @@ def all_of(outcomes: Iterable[bool | None]) -> bool | None:
     return False if False in found else None if None in found else True
 
 
-def _unanimous(outcomes: Sequence[bool | None]) -> bool | None:
+def unanimous(outcomes: Sequence[bool | None]) -> bool | None:
     return outcomes[0] if len(set(outcomes)) == 1 else None
 
 
@@ -221,25 +214,24 @@ def _cells(view: View, metric: str) -> list[CellResult]:
     return [cell for cell in view.measured(metric, *DATASETS) if cell["explainer"] in SHAP_AND_LIME]
 
 
+def _compared(view: View, metric: str) -> PairedComparison:
+    return compare(view, SHAP_AND_LIME, DATASETS, PAPER_SCORES)[metric]
+
+
 def _on_models(view: View, metric: str, models: Sequence[str]) -> PairedComparison:
-    return PairedComparison.of(
-        metric,
-        SHAP_AND_LIME,
-        [each for each in observations(view, metric, SHAP_AND_LIME, *DATASETS) if each.model in models],
-    )
+    paired = _compared(view, metric)
+    return paired.over([each for each in paired.observations if each.model in models])
 
 
 def _won(paired: PairedComparison, claimed: str) -> Finding:
-    return (
-        Finding(paired.winner == claimed if paired.winner else None, _describe(paired))
-        if paired.observations
-        else Finding()
-    )
+    if not paired.observations:
+        return Finding()
+    return Finding(paired.ahead == claimed if paired.ahead else None, _describe(paired))
 
 
 def _describe(paired: PairedComparison) -> str:
     shap, lime = (sum(sign * each.lead > 0 for each in paired.observations) for sign in (1, -1))
-    clearly = " and ".join(str(len(models)) for models in paired.wins.values())
+    clearly = " and ".join(str(len(paired.clear_for(side))) for side in (0, 1))
     corrected = f", Holm's {formatted(paired.p_holm)}" if paired.p_holm != paired.p else ""
     return (
         f"Of {counted(len(paired.observations), 'pair')}, SHAP is ahead in {shap} and LIME in {lime}, "

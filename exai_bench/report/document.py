@@ -31,6 +31,7 @@ class Table:
     rows: Sequence[Sequence[Entry]]
     note: str = ""
     wide: bool = False  # it fills the page, and its first column heads each row
+    grid: bool = False  # its entries are short, and stay side by side on a narrow screen
 
     def __bool__(self) -> bool:
         return bool(self.rows)
@@ -57,6 +58,14 @@ class Notes:
 
     def __bool__(self) -> bool:
         return bool(self.lines)
+
+
+class Answer(Notes):
+    """Paragraphs that stand out."""
+
+
+class Code(Notes):
+    """Lines to copy."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,7 @@ def leaves(blocks: Iterable[Block]) -> Iterator[Table | Figure | Notes]:
 
 def shortened(blocks: Iterable[Block]) -> Iterator[Block]:
     """Keep the first rows of each table, for a pull request comment or a terminal."""
-    for block in leaves(blocks):
+    for block in filter(None, blocks):
         if isinstance(block, Table) and (more := len(block.rows[MOST_ROWS:])):
             yield from (replace(block, rows=block.rows[:MOST_ROWS]), Notes([f"The HTML page has {more} more."]))
         else:
@@ -122,6 +131,11 @@ def in_one_line(entry: Entry) -> str:
 
 def span(interval: Sequence[float] | None) -> str:
     return " to ".join(map(formatted, interval or ()))
+
+
+def duration(seconds: float) -> str:
+    value, unit = (seconds, "s") if seconds >= 1 else (1000 * seconds, "ms")
+    return f"{value:,.0f} {unit}" if value >= 9.95 else f"{value:.2g} {unit}"
 
 
 def counted(count: int, noun: str) -> str:

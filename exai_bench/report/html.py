@@ -37,8 +37,8 @@ def _path(points: Iterable[tuple[float, float]]) -> str:
     return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
 
-def _markers(marker: str, points: Iterable[tuple[float, float]]) -> str:
-    outline = [(dx * MARKER_SIZE, dy * MARKER_SIZE) for dx, dy in MARKERS[marker]]
+def _markers(marker: str, points: Iterable[tuple[float, float]], scale: float = 1) -> str:
+    outline = [(dx * MARKER_SIZE * scale, dy * MARKER_SIZE * scale) for dx, dy in MARKERS[marker]]
     return "".join(_path((x + dx, y - dy) for dx, dy in outline) + "Z" for x, y in points)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from exai_bench.report.charts import CONTROL, Axis, Bars, Lines, Series, Style
 from exai_bench.report.document import Block, Entry, Figure, Mark, Table, counted, formatted
 from exai_bench.report.sections import Column, cell_table, curves_per_explainer, names, section, top_bars
-from exai_bench.report.view import View, field, group_by, member
+from exai_bench.report.view import View, field, group_by
 from exai_bench.study.results import CellResult
 
 STAGES = {"unattacked": "without the attack", "attacked": "under attack"}
@@ -74,8 +74,9 @@ def stability(view: View, dataset: str) -> list[Block]:
         "Local": "local",
         "Local control": "local_control",
         "Local rank correlation": "local_rank_correlation",
+        "Rows sent per row": view.rows_sent,
     }
-    note = "A range runs from the score to that of its best pair of runs."
+    note = "A range runs from the score to that of its best pair of runs. More rows sent to the model buy stability."
     return [cell_table(view, "stability", dataset, columns, note)]
 
 
@@ -90,7 +91,7 @@ def efficiency(view: View, dataset: str) -> list[Block]:
         "Set-up seconds": "setup_seconds",
         **{f"Seconds for {counted(rows, 'row')}": partial(_seconds, rows) for rows in counts},
         "Peak MB": lambda cell: round(cell["detail"]["peak_bytes"] / 1e6),
-        "Rows sent per row": lambda cell: round(cell["detail"]["timings"][-1]["rows_sent"]),
+        "Rows sent per row": view.rows_sent,
     }
     note = (
         "Seconds per row leave out the set-up, at the largest count timed. A count over the budget is not timed. "
@@ -109,9 +110,10 @@ def _seconds(rows: int, cell: CellResult) -> Entry:
 def robustness(view: View, dataset: str) -> list[Block]:
     """The attack of Slack et al. tells an explainer's perturbed samples from real rows, and answers them from a random
     column, the decoy. It hides first a rule on one biased feature, as in the paper, and then each model. The scaffold
-    is a black box, so SHAP is Kernel SHAP here."""
+    is a black box, so SHAP is Kernel SHAP here. The perturbed samples that the attacker's detector lets through reach
+    the real model, so compare explainers only where those shares are alike."""
     rules, models = view.measured("biased_rule", dataset), view.measured("robustness", dataset)
-    scaffold = {"Scaffold agrees": "agreement", "Detector F1": "detector_f1"}
+    scaffold = {"Scaffold agrees": "agreement", "Detector F1": "detector_f1", "Let through": "let_through"}
     of_rule: dict[str, Column] = {
         "Biased feature": "feature",
         "First without the attack": lambda cell: cell["detail"]["unattacked"]["biased"][0],
@@ -121,8 +123,9 @@ def robustness(view: View, dataset: str) -> list[Block]:
         "Top feature stays in the top 3": "score",
         "Decoy first without the attack": "decoy_first_unattacked",
         "Decoy first under attack": "decoy_first_attacked",
+        "Fooled": "fooled",
     }
-    ranks = [_attack_ranks(cell, stage) for cell in rules for stage in STAGES]
+    ranks = [_attack_ranks(view, cell, stage) for cell in rules for stage in STAGES]
     sweeps = [_attack_sweep(view, cell) for cell in rules]
     note = "A point is one detector; the line joins their means in ten bins of F1."
     examples = list(_attack_examples(view, [*rules, *_of_first_model(models)]))
@@ -135,10 +138,10 @@ def robustness(view: View, dataset: str) -> list[Block]:
     ]
 
 
-def _attack_ranks(cell: CellResult, stage: str) -> Bars:
+def _attack_ranks(view: View, cell: CellResult, stage: str) -> Bars:
     shares = cell["detail"][stage]
     layers = [(style, [round(share, 9) for share in shares[kind]]) for kind, style in FEATURE_KINDS.items()]
-    return Bars(f"{cell['explainer']}, {STAGES[stage]}", "share of rows", ["rank 1", "rank 2", "rank 3"], layers)
+    return Bars(f"{view.name([cell])}, {STAGES[stage]}", "share of rows", ["rank 1", "rank 2", "rank 3"], layers)
 
 
 def _attack_sweep(view: View, cell: CellResult) -> Lines:
@@ -150,13 +153,13 @@ def _attack_sweep(view: View, cell: CellResult) -> Lines:
         bins.setdefault(min(place, SWEEP_BINS - 1), []).append((f1, first))
     mean_f1s, mean_firsts = ([mean(point[side] for point in points) for points in bins.values()] for side in (0, 1))
     series = [Series(style, f1s, firsts, line=False), Series(style, mean_f1s, mean_firsts, markers=False)]
-    return Lines(style.label, Axis("detector F1"), Axis("biased feature first"), series)
+    return Lines(view.name([cell]), Axis("detector F1"), Axis("biased feature first"), series)
 
 
 def _attack_examples(view: View, cells: Sequence[CellResult]) -> Iterator[Bars]:
     for cell in cells:
         style, features = view.explainers[str(cell["explainer"])], [*view.features(cell["dataset"]), "(decoy)"]
-        who = member(cell) if cell["model"] else f"rule {cell['explainer']}"
+        who = f"{cell['model'] or 'rule'}, {view.name([cell])}"
         for stage, words in STAGES.items():
             yield top_bars(f"{who}, {words}", "attribution", style, features, cell["detail"]["example"][stage])
 
@@ -171,6 +174,8 @@ def completeness(view: View, dataset: str) -> list[Block]:
         "Complete": "score",
         "Control": "control",
         "Gain": "gain",
+        "Rows remaining area": "remaining_area",
+        "Control's area": "control_remaining_area",
         "Within one feature": "within_one",
         "Within two": "within_two",
         "Degenerate": "degenerate",
@@ -212,7 +217,7 @@ def _completeness_example(view: View, cell: CellResult) -> Figure:
         step = f"{number}. {stage['moved']} moved" if number else "before"
         unit = f"attribution; predicted: {stage['predicted']}"
         panels.append(top_bars(step, unit, style, view.features(dataset), stage["attributions"]))
-    heading = f"A row of {dataset} as its top features are moved, for {member(cell)}"
+    heading = f"A row of {dataset} as its top features are moved, for {cell['model']} and {view.name([cell])}"
     return Figure(f"{dataset}-worked-example-{style.label}", heading, panels)
 
 

@@ -1,205 +1,136 @@
-"""The first screen of a report, with its warnings and notes, and the scorecard."""
+"""The first screen of a report: warnings, the answer, the cells that did not pass, and notes."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
 from typing import Any
 
-from exai_bench.metrics import METRICS
 from exai_bench.metrics.ranking import top_count
-from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, counted, formatted, listed, span
-from exai_bench.report.paired import COMPARED, PairedComparison, compare_metrics, explainer_pairs, typical
-from exai_bench.report.sections import names, section
-from exai_bench.report.view import (
-    View,
-    display_name,
-    group_by,
-    meaning,
-    member,
-    score,
-    title,
-    top_features,
-    verdict_counts,
-)
+from exai_bench.report import answer, checks
+from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, counted, leaves, listed
+from exai_bench.report.scorecard import comparisons
+from exai_bench.report.view import View, group_by, is_control, member, title, top_features, verdict_counts
 from exai_bench.study.results import FAILING, CellResult, label
 
-HEADINGS = [f"{title(name)} ({METRICS[name].better} is better)" for name in COMPARED]
-HOW_TO_READ = (
-    "Bold: better over the models, by the typical gap, with the two typical scores (efficiency in seconds per row). "
-    "Otherwise the models are named on which one is clearly ahead."
-)
 NOT_PASSED = ("error", "drifted", "failed", "known")  # the gravest first
-FEW_REASONS = 8
+FEW_CELLS = 8
+FEW_BLOCKS = 4  # of the comparisons, which a terminal can't fold away
+INTERVALS = "Intervals are over rows, for one fitted model. To see which leads hold in other seeds, use `--seed 0,1,2`."
+SEEDS = (
+    "The answer gives means over the seeds. An explainer must pass in every seed, and a lead must hold in every seed. "
+    "Sections that don't name the seeds show the first, with intervals over rows for its fitted model."
+)
 
 
 def subtitle(view: View) -> str:
-    results = view.results
-    return f"Profile {results['profile']}, seed {results['seed']}, {results['created']}: {verdict_counts(view.cells)}."
+    seeds = f"seed{'s' if view.runs[1:] else ''} {', '.join(str(run.results['seed']) for run in view.runs)}"
+    return f"Profile {view.results['profile']}, {seeds}, {view.results['created']}: {verdict_counts(view)}."
 
 
 def opening(view: View) -> list[Block]:
+    """Make the first screen of the page, whose sections hold the rest."""
+    cells = _with_verdict(view, *NOT_PASSED, "skipped")
+    few_failing = len(_with_verdict(view, *FAILING)) in range(1, FEW_CELLS + 1)
+    why = [_shortfalls(view), _why(cells, "Why cells did not pass")]
     return [
-        Notes(warnings(view), warning=True),
-        headline(view) or Notes(["It takes two explainers to say which is better. The scorecard has the scores."]),
-        Notes([f"{title(metric)}: {meaning(metric)}" for metric in COMPARED]),
-        shortfalls(view),
-        reasons(view),
-        Notes([*notes(view), *view.results["notices"]]),
+        *_answer(view),
+        *([] if _has_answer(view) else comparisons(view)),
+        _why(_with_verdict(view, *FAILING), "Why cells failed") if few_failing else _shortfalls(view, FAILING),
+        Notes([*_notes(view), *view.results["notices"]]),
+        Group(f"Cells that did not pass, or were skipped ({len(cells)})", why, folded=True),
     ]
 
 
 def summary(view: View) -> list[Block]:
-    """The first screen, for where nothing can be folded away."""
-    failing = _with_verdict(view, *(verdict for verdict in NOT_PASSED if verdict in FAILING))
+    """Make the first screen for a pull request comment or a notebook."""
+    failing, only = _with_verdict(view, *FAILING), _only_candidate(view)
     return [
-        Notes(warnings(view), warning=True),
-        *([table] if (table := headline(view)) else score_tables(view)),
-        shortfalls(view),
-        _reasons(failing[:FEW_REASONS], "Why the first cells failed" if failing[FEW_REASONS:] else "Why cells failed"),
-        Notes(notes(view)),
+        *_answer(view),
+        *([checks.per_class([only], brief=True), checks.examples(only)] if only else []),
+        Group("The paper's six metrics", comparisons(view), folded=_has_answer(view)),
+        _shortfalls(view),
+        _why(failing[:FEW_CELLS], "Why the first cells failed" if failing[FEW_CELLS:] else "Why cells failed"),
+        Notes(_notes(view)),
     ]
 
 
-def headline(view: View) -> Table:
-    rows: list[list[Entry]] = []
-    for pair in explainer_pairs(view):
-        for dataset in view.datasets:
-            found = compare_metrics(view, pair, dataset).values()
-            if models := max(len(paired.observations) for paired in found):
-                who = f"{' against '.join(map(display_name, pair))}, {counted(models, 'model')}"
-                rows.append([Mark(dataset, who), *(_outcome(view, paired) for paired in found)])
-    return Table("better-explainer", "Which explainer is better", ["Data set", *HEADINGS], rows, HOW_TO_READ, wide=True)
-
-
-def shortfalls(view: View) -> Table:
-    rows: list[list[Entry]] = [
-        [Mark(verdict, tone=verdict), title(metric), len(cells), _where(cells)]
-        for verdict in NOT_PASSED
-        for metric, cells in group_by([cell for cell in view.cells if cell["verdict"] == verdict], "metric").items()
+def closing(view: View) -> list[Block]:
+    """Make the first screen for a terminal. Comparisons that would push the answer out of sight are left out."""
+    compared, only = list(leaves(comparisons(view))), _only_candidate(view)
+    return [
+        *_answer(view),
+        *([checks.per_class([only], brief=True)] if only else []),
+        *([] if _has_answer(view) and len(compared) > FEW_BLOCKS else compared),
+        Notes([*_notes(view), f"Cells: {verdict_counts(view)}."]),
     ]
-    note = "A known cell falls short of what is expected, as it did in the accepted baseline."
-    return Table("shortfalls", "Failed and known cells", ["Verdict", "Metric", "Cells", "Where"], rows, note)
 
 
-def reasons(view: View) -> Group:
-    cells = _with_verdict(view, *NOT_PASSED, "skipped")
-    few_failing = len(cells) <= FEW_REASONS and any(cell["verdict"] in FAILING for cell in cells)
-    table = _reasons(cells, "Why cells did not pass")
-    return Group(f"The reasons, skipped cells included ({len(cells)})", [table], folded=not few_failing)
+def _answer(view: View) -> list[Block]:
+    warnings = dict.fromkeys(line for run in view.runs for line in _warnings(run))
+    gate = [_of_seed(view, run, line) for run in view.runs for line in run.gate.get("lines", [])]
+    return [Notes(list(warnings), warning=True), *answer.blocks(view), Notes([*gate, *answer.next_steps(view)])]
 
 
-@section("Scorecard")
-def scorecards(view: View, dataset: str) -> list[Block]:
-    """Each score stands over its interval. The metrics answer different questions, so they are never blended. A verdict
-    covers all that is expected of a cell, such as its local stability, and not the score alone."""
-    return [scorecard(view, dataset)]
+def _has_answer(view: View) -> bool:
+    return bool(view.measured("reasons", *view.datasets))
 
 
-def scorecard(view: View, dataset: str) -> Table:
-    rows = [
-        [*names(view, {"model": model, "explainer": explainer}), *map(_scorecard_entry, cells)]
-        for model in view.models
-        for explainer in view.explainers
-        if any(cells := [view.cell(metric, dataset, model, explainer) for metric in COMPARED])
-    ]
-    return Table(f"{dataset}-scorecard", f"Scores on {dataset}", ["Model", "Explainer", *HEADINGS], rows)
+def _only_candidate(view: View) -> answer.Candidate | None:
+    """Return the best candidate, if the run is about a single model on a single data set."""
+    found = [ranked[0] for dataset in view.datasets for ranked in answer.candidates(view, dataset).values()]
+    return found[0] if len(found) == 1 else None
 
 
-def score_tables(view: View) -> list[Table]:
-    """Make a narrow table for each two explainers, or of the scores alone if there is only one."""
-    tables = []
-    for pair in explainer_pairs(view):
-        rows: list[list[Entry]] = [
-            [dataset, _short_heading(metric), *paired.typical, paired.verdict]
-            for dataset in view.datasets
-            for metric, paired in compare_metrics(view, pair, dataset).items()
-            if paired.observations
-        ]
-        tables.append(Table("scores", "", ["data set", "typical score (best)", *pair, "better"], rows))
-    if any(tables):
-        return tables
-    rows = [
-        [dataset, _short_heading(metric), name, typical(metric, [score(cell) for cell in cells])]
-        for dataset in view.datasets
-        for metric in COMPARED
-        for name, cells in group_by(view.measured(metric, dataset), "explainer").items()
-    ]
-    return [Table("scores", "", ["data set", "metric (best)", "explainer", "typical score"], rows)]
-
-
-def _short_heading(metric: str) -> str:
-    return f"{'seconds per row' if METRICS[metric].timed else title(metric).lower()} ({METRICS[metric].better})"
-
-
-def _outcome(view: View, paired: PairedComparison) -> Mark:
-    if not paired.observations:
-        return Mark(paired.verdict, tone="skipped")
-    scores = " against ".join(map(formatted, paired.typical))
-    if paired.winner:
-        return Mark(paired.verdict, scores, "better", view.explainers[paired.winner].colour)
-    ahead = {name: ", ".join(models) for name, models in paired.wins.items() if models}
-    if len(ahead) == 2:
-        return Mark(
-            paired.verdict, "; ".join(f"{paired.clear_lead(name)} on {models}" for name, models in ahead.items())
-        )
-    return Mark(paired.verdict, *ahead.values()) if ahead else Mark(paired.verdict, scores, "undecided")
+def _of_seed(view: View, run: View, line: str) -> str:
+    return f"Seed {run.results['seed']}: {line}" if view.runs[1:] else line
 
 
 def _with_verdict(view: View, *verdicts: str) -> list[CellResult]:
-    return [cell for verdict in verdicts for cell in view.cells if cell["verdict"] == verdict]
+    """List the cells of every seed that have one of the verdicts, the gravest first."""
+    found: list[CellResult] = [
+        {**cell, "reason": _of_seed(view, run, cell["reason"])}
+        for run in view.runs
+        for cell in run.cells
+        if cell["verdict"] in verdicts
+    ]
+    return sorted(found, key=lambda cell: (*NOT_PASSED, "skipped").index(cell["verdict"]))
+
+
+def _shortfalls(view: View, verdicts: Sequence[str] = NOT_PASSED) -> Table:
+    rows: list[list[Entry]] = [
+        [Mark(verdict, tone=verdict), title(metric), len(cells), _where(cells)]
+        for verdict, own in group_by(_with_verdict(view, *verdicts), "verdict").items()
+        for metric, cells in group_by(own, "metric").items()
+    ]
+    columns = ["Verdict", "Metric", "Cells", "Where"]
+    if "known" not in verdicts:
+        return Table("failures", "Failed cells", columns, rows)
+    note = "A known cell falls short as it did in the baseline, or is fooled by the attack as the paper expects."
+    return Table("shortfalls", "Failed and known cells", columns, rows, note)
 
 
 def _where(cells: Sequence[CellResult]) -> str:
     return "; ".join(
-        ": ".join(filter(None, [dataset, listed([member(cell) for cell in own], most=3)]))
+        ": ".join(filter(None, [dataset, listed(list(dict.fromkeys(map(member, own))), most=3)]))
         for dataset, own in group_by(cells, "dataset").items()
     )
 
 
-def _scorecard_entry(cell: CellResult | None) -> Entry:
-    if cell is None:
-        return None
-    detail, verdict = cell["detail"], cell["verdict"]
-    remarks = [
-        span(cell["interval"]),
-        "masked" if detail.get("basis") == "masked" else "",
-        f"at {counted(detail['timings'][-1]['rows'], 'row')}" if "timings" in detail else "",
-        "" if verdict == "passed" else verdict,
-    ]
-    return Mark(cell["score"], "; ".join(filter(None, remarks)), verdict)
-
-
-def _reasons(cells: Sequence[CellResult], heading: str) -> Table:
+def _why(cells: Sequence[CellResult], heading: str) -> Table:
     rows: list[list[Entry]] = [[label(c), Mark(c["verdict"], tone=c["verdict"]), c["reason"]] for c in cells]
-    return Table("reasons", heading, ["Cell", "Verdict", "Reason"], rows, wide=True)
+    return Table(heading, heading, ["Cell", "Verdict", "Reason"], rows, wide=True)
 
 
-def warnings(view: View) -> list[str]:
-    lines = [view.gate["problem"]] if view.gate.get("problem") else []
+def _warnings(view: View) -> Iterator[str]:
+    if view.gate.get("problem"):
+        yield view.gate["problem"]
     if not view.results["complete"]:
-        lines.append("This run is partial: it was interrupted or has not finished.")
-    lines += [f"{each['dataset']} {each['model']}: {note}" for each in view.results["models"] for note in each["notes"]]
-    return [*lines, *_identifiers(view), *_fallbacks(view)]
-
-
-def notes(view: View) -> list[str]:
-    lines = [f"{name}: {note}" for name in view.datasets for note in view.results["datasets"][name]["notes"]]
-    for dataset in view.datasets:
-        cells = view.measured("descriptive_accuracy", dataset)
-        if masked := dict.fromkeys(str(cell["model"]) for cell in cells if cell["detail"]["basis"] == "masked"):
-            lines.append(f"{dataset}: descriptive accuracy is masked, not retrained, for {listed(list(masked))}.")
-    return [*view.gate.get("lines", []), *lines, *_fooled(view)]
-
-
-def _fooled(view: View) -> list[str]:
-    """The more robust explainer may still be fooled on nearly every row."""
-    shares = {
-        name: median(cell["detail"]["decoy_first_attacked"] for cell in own)
-        for name, own in group_by(view.measured("robustness", *view.datasets), "explainer").items()
-    }
-    fooled = [f"{display_name(name)} {share:.0%}" for name, share in shares.items() if share > 0.5]
-    return (
-        [f"Under attack, the decoy ranks first in most rows (median over cells): {listed(fooled)}."] if fooled else []
-    )
+        yield "This run is partial: it was interrupted or has not finished."
+    for cell in view.measured("classifier", *view.datasets):
+        if cell["verdict"] in ("failed", "known"):
+            yield f"{cell['dataset']} {cell['model']}: the model is near chance, so its explanations say little."
+    for each in view.results["models"]:
+        yield from (f"{each['dataset']} {each['model']}: {note}" for note in each["notes"])
+    yield from _identifiers(view)
+    yield from _fallbacks(view)
 
 
 def _identifiers(view: View) -> Iterator[str]:
@@ -208,7 +139,7 @@ def _identifiers(view: View) -> Iterator[str]:
         tops = {
             member(each): [features[index] for index in top_features(each["importance"], top_count(len(features)))]
             for each in view.explanations(dataset)
-            if each["explainer"] != "random"
+            if not is_control(each["explainer"])
         }
         for name in view.results["datasets"][dataset]["identifiers"]:
             if ranks := [f"{top.index(name) + 1} for {who}" for who, top in tops.items() if name in top]:
@@ -225,3 +156,24 @@ def _fallbacks(view: View) -> Iterator[str]:
         if reason := entry["fallback"]:
             affected.setdefault(reason, {})[f"{entry['dataset']} {member(entry)}".strip()] = None
     return (f"Fell back to the library for {listed(list(names))}: {reason}" for reason, names in affected.items())
+
+
+def _notes(view: View) -> list[str]:
+    lines = [*_fooled(view)]
+    for dataset in view.datasets:
+        lines += [f"{dataset}: {note}" for note in view.results["datasets"][dataset]["notes"]]
+        cells = view.measured("descriptive_accuracy", dataset)
+        if masked := dict.fromkeys(str(cell["model"]) for cell in cells if cell["detail"]["basis"] == "masked"):
+            lines.append(f"{dataset}: descriptive accuracy is masked, not retrained, for {listed(list(masked))}.")
+    return [*lines, SEEDS if view.runs[1:] else INTERVALS]
+
+
+def _fooled(view: View) -> Iterator[str]:
+    cells = [cell for run in view.runs for cell in run.measured("robustness", *view.datasets)]
+    counts = [
+        f"{view.name(own)} in {fooled} of {counted(len(own), 'cell')}"
+        for own in group_by(cells, "explainer").values()
+        if (fooled := sum(cell["detail"]["fooled"] for cell in own))
+    ]
+    if counts:
+        yield f"An attacker who controls the model fools {listed(counts)}: a decoy feature comes first."

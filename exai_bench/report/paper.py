@@ -10,15 +10,17 @@ from exai_bench.metrics import METRICS
 from exai_bench.metrics.wilcoxon import ALPHA
 from exai_bench.paths import FIXTURES
 from exai_bench.report import claims
-from exai_bench.report.analyses import between_explainers
-from exai_bench.report.claims import DATASETS, SHAP_AND_LIME, Finding, all_of
+from exai_bench.report.claims import DATASETS, SHAP_AND_LIME, Finding, all_of, unanimous
 from exai_bench.report.document import Entry, Group, Mark, Table
+from exai_bench.report.paired import PAPER_SCORES
+from exai_bench.report.scorecard import pair_table
 from exai_bench.report.view import View, display_name, title
 
 INTRO = (
     "The conclusions of Arreche et al., E-XAI (IEEE Access, 2024), held against this run's cells on the paper's data "
     "sets; generated data and your own never count. A conclusion is supported if all of its claims are, and "
-    "contradicted if any is. Its published figures come from other models and scripts, and are no target."
+    "contradicted if any is. Its published figures come from other models and scripts, and are no target. "
+    "As in the paper, SHAP is the algorithm that suits each model; the scorecard names it."
 )
 OUTCOMES = {True: "supported", False: "contradicted", None: "undecided"}
 
@@ -105,8 +107,8 @@ CONCLUSIONS = (
             "Both can be fooled.": claims.both_can_be_fooled,
             "Fooling LIME takes a slightly better detector.": claims.lime_needs_a_better_detector,
         },
-        "The paper trains detectors on imitations of the probes, with copies on both sides of the holdout split. "
-        "Here they learn from the explainer's own probes.",
+        "The paper trains detectors on imitations of the perturbed samples, with copies on both sides of the holdout "
+        "split. Here they learn from the explainer's own samples.",
     ),
     Conclusion(
         "Efficiency",
@@ -147,7 +149,7 @@ def section(view: View) -> Group:
     summary: list[list[Entry]] = []
     by_claim: list[list[Entry]] = []
     for number, conclusion in enumerate(CONCLUSIONS, start=1):
-        found = {claim: test(view) for claim, test in conclusion.claims.items()}
+        found = {claim: _in_every_seed(view, test) for claim, test in conclusion.claims.items()}
         parts = [each.holds for each in found.values()]
         mixed = f"claims: {', '.join(OUTCOMES[part] for part in parts)}" if len(set(parts)) > 1 else ""
         outcome = _outcome(all_of(parts), mixed)
@@ -161,9 +163,15 @@ def section(view: View) -> Group:
     blocks = [
         nine,
         Table("paper-claims", f"Claim by claim, on {', '.join(datasets)}", evidence, by_claim, wide=True),
-        between_explainers(view, SHAP_AND_LIME, "paper", *datasets),
+        pair_table(view, SHAP_AND_LIME, datasets, PAPER_SCORES, tests=True),
     ]
     return Group("The paper", [*blocks, Group("Published areas beside ours", beside, folded=True)], INTRO)
+
+
+def _in_every_seed(view: View, test: Callable[[View], Finding]) -> Finding:
+    """Decide a claim only if the seeds agree on it. The evidence is the first seed's."""
+    found = [test(run) for run in view.runs]
+    return Finding(unanimous([each.holds for each in found]), found[0].evidence)
 
 
 def _outcome(holds: bool | None, note: str = "") -> Mark:

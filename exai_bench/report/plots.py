@@ -89,13 +89,13 @@ def _pen(style: Style, *, line: bool = True, markers: bool = True) -> dict[str, 
         "marker": [*outline, outline[0]] if outline else "",
         "markersize": 4.5,
         "markeredgewidth": 0,
-        "alpha": 1 if line else 0.45,
     }
 
 
 def _lines(panel: Lines, axes: Axes) -> None:
     for series in panel.series:
-        axes.plot(series.x, series.y, clip_on=False, **_pen(series.style, line=series.line, markers=series.markers))
+        pen = _pen(series.style, line=series.line, markers=series.markers)
+        axes.plot(series.x, series.y, clip_on=False, alpha=0.45 if series.faint else 1, **pen)
     for name, side, axis in (("x", axes.xaxis, panel.x), ("y", axes.yaxis, panel.y)):
         axes.set(**{f"{name}scale": "log" if axis.log else "linear", f"{name}label": axis.label})
         axes.set(**{f"{name}lim": (axis.ticks[0], axis.ticks[-1])})

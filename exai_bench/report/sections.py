@@ -8,7 +8,7 @@ from typing import Any
 
 from exai_bench.report.charts import CONTROL, Axis, Bars, Lines, Series, Style
 from exai_bench.report.document import Block, Entry, Group, Mark, Table, span
-from exai_bench.report.view import View, field, group_by, meaning, title, top_features
+from exai_bench.report.view import View, field, group_by, interval_of, meaning, title, top_features
 from exai_bench.study.results import CellResult
 
 BARS = 10
@@ -45,18 +45,19 @@ def section(heading: str, *metrics: str) -> Callable[[Blocks], Section]:
 
 def names(view: View, entry: Mapping[str, Any]) -> list[Entry]:
     """Return the entry's model and explainer, each with its colour."""
-    axes = ((entry["model"], view.models), (entry["explainer"], view.explainers))
-    return [Mark(name, colour=styles[name].colour) for name, styles in axes if name]
+    axes = ((entry["model"], view.models, ""), (entry["explainer"], view.explainers, view.algorithm(entry)))
+    return [Mark(name, note, colour=styles[name].colour) for name, styles, note in axes if name]
 
 
 def cell_table(view: View, metric: str, dataset: str, columns: Mapping[str, Column], note: str = "") -> Table:
     """Make a table with a row for each measured cell of a metric. Columns that no cell fills are left out."""
-    cells = view.measured(metric, dataset)
+    if not (cells := view.measured(metric, dataset)):
+        return Table("", "", [], [])
     entries = {heading: [_entry(cell, column) for cell in cells] for heading, column in columns.items()}
     entries = {heading: column for heading, column in entries.items() if any(each is not None for each in column)}
     entries["Verdict"] = [Mark(cell["verdict"], tone=cell["verdict"]) for cell in cells]
     rows = [[*names(view, cell), *row] for cell, *row in zip(cells, *entries.values(), strict=True)]
-    axes = [axis.capitalize() for axis in ("model", "explainer") if cells and cells[0].get(axis)]
+    axes = [axis.capitalize() for axis in ("model", "explainer") if cells[0].get(axis)]
     name, heading = f"{dataset}-{metric.replace('_', '-')}", f"{title(metric)} on {dataset}. {meaning(metric)}"
     return Table(name, heading, [*axes, *entries], rows, note)
 
@@ -65,11 +66,12 @@ def _entry(cell: Any, column: Column) -> Entry:
     """Read a column's entry. A figure stands over its interval, if the cell has one for it."""
     if not isinstance(column, str):
         return column(cell)
-    interval = "interval" if column == "score" else f"{column}_interval".replace(".area_", ".")
     value = field(cell, column)
     if isinstance(value, list):
         return ", ".join(value)
-    return None if value is None else Mark(value, span(field(cell, interval)))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return None if value is None else Mark(value, span(interval_of(cell, column)))
 
 
 def curves_per_explainer(
@@ -83,12 +85,12 @@ def curves_per_explainer(
     xs, ys = ([value for cell in cells for value in field(cell, path)] for path, _ in (x, y))
     axes = (Axis.from_zero(x[1], xs), Axis(y[1])) if control else (Axis.of_decades(x[1], xs), Axis.of_decades(y[1], ys))
     panels = []
-    for explainer, own in group_by(cells, "explainer").items():
+    for own in group_by(cells, "explainer").values():
         series = [Series(view.models[str(cell["model"])], field(cell, x[0]), field(cell, y[0])) for cell in own]
         if control:
             controls = zip(*(field(cell, control) for cell in own), strict=False)
             series.append(Series(CONTROL, series[0].x, [mean(values) for values in controls]))
-        panels.append(Lines(explainer, *axes, series))
+        panels.append(Lines(view.name(own), *axes, series))
     return panels
 
 

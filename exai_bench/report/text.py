@@ -1,11 +1,24 @@
 """Tables and notes as plain text, Markdown, LaTeX and CSV. Each format escapes what would be markup in it."""
 
 import csv
+import html
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from exai_bench.report.document import Block, Entry, Notes, Table, as_mark, in_one_line, leaves, shortened
+from exai_bench.report.document import (
+    Answer,
+    Block,
+    Code,
+    Entry,
+    Group,
+    Notes,
+    Table,
+    as_mark,
+    in_one_line,
+    leaves,
+    shortened,
+)
 
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -31,7 +44,7 @@ def terminal(blocks: Iterable[Block]) -> str:
     lines: list[str] = []
     for block in leaves(blocks):
         if isinstance(block, Table):
-            lines += [*filter(None, [block.title]), *_aligned(block), ""]
+            lines += [*filter(None, [block.title, *_aligned(block), block.note]), ""]
         elif isinstance(block, Notes):
             lines += [*block.lines, ""]
     return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in lines).strip("\n")
@@ -48,18 +61,28 @@ def _aligned(table: Table) -> list[str]:
 
 
 def markdown(title: str, subtitle: str, blocks: Iterable[Block]) -> str:
-    parts = [f"## {_escape_markdown(title)}", _escape_markdown(subtitle)]
-    for block in shortened(blocks):
-        if isinstance(block, Table):
-            parts += [
-                block.title and f"**{_escape_markdown(block.title)}**",
-                _markdown_table(block),
-                _escape_markdown(block.note),
-            ]
-        elif isinstance(block, Notes):
-            bullet = "> - " if block.warning else "- "
-            parts.append("\n".join(bullet + _escape_markdown(line) for line in block.lines))
+    parts = [f"## {_escape_markdown(title)}", _escape_markdown(subtitle), *_markdown_blocks(blocks)]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown_blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in shortened(blocks):
+        match block:
+            case Group(folded=True):
+                yield f"<details><summary>{html.escape(block.title, quote=False)}</summary>"
+                yield from (*_markdown_blocks(block), "</details>")
+            case Group():
+                yield from _markdown_blocks(block)
+            case Table():
+                yield block.title and f"**{_escape_markdown(block.title)}**"
+                yield from (_markdown_table(block), _escape_markdown(block.note))
+            case Answer():
+                yield from map(_escape_markdown, block.lines)
+            case Code():
+                yield "<pre>" + html.escape("\n".join(block.lines), quote=False) + "</pre>"
+            case Notes():
+                bullet = "> - " if block.warning else "- "
+                yield "\n".join(bullet + _escape_markdown(line) for line in block.lines)
 
 
 def _escape_markdown(plain: str) -> str:
@@ -79,7 +102,7 @@ def _markdown_row(entries: Iterable[Entry]) -> str:
 def _markdown_entry(entry: Entry) -> str:
     line = in_one_line(entry)
     written = _escape_markdown(line if len(line) <= MARKDOWN_ENTRY else f"{line[:MARKDOWN_ENTRY]}…")
-    return f"**{written}**" if as_mark(entry).tone == "better" else written
+    return f"**{written}**" if as_mark(entry).tone in ("better", "recommended") else written
 
 
 def latex(table: Table) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast, get_args
 
 from exai_bench.metrics import METRICS
+from exai_bench.metrics.score import area
 from exai_bench.report.charts import EXPLAINER_COLOURS, MODEL_COLOURS, styles
 from exai_bench.study.config import thresholds
 from exai_bench.study.results import CellResult, ExplanationResult, Results, Verdict, all_cells
@@ -15,13 +16,23 @@ VERDICTS: tuple[str, ...] = get_args(Verdict)
 _NAME = r"""[^\s/\\'"]+"""
 _WORDS = r"[\w()&+-]+(?: [\w()&+-]+)+"  # such as `Jane Doe`, but not the end of one sentence and the start of the next
 FOLDERS = re.compile(rf"(?<![\w/\\.:<>~-])(?:[A-Za-z]:|file://)?[/\\]+(?:(?:{_NAME}|{_WORDS})[/\\]+)+")
+CHECKS = ("reasons", "blinded_model", "planted_shortcut")  # an explainer that fails one is never recommended
+CONTROLS = ("random", "lookup")
+ATTACKS = ("robustness", "biased_rule")
+FOOLED = 0.2  # of rows with the decoy first, for files that don't say whether an explainer was fooled
 
 
 class View:
-    def __init__(self, results: Results) -> None:
+    """One run. For a report over several seeds it is the first of them, and `runs` holds them all."""
+
+    def __init__(self, results: Results, other_seeds: Sequence[Results] = ()) -> None:
         self.results = _without_folders(results)
+        self.runs: list[View] = [View(each) for each in (results, *other_seeds)] if other_seeds else [self]
         self.gate = cast(dict[str, Any], self.results.get("gate"))
+        self.advice = cast(list[dict[str, Any]], results.get("advice") or [])
         cells = all_cells(self.results)
+        for cell in filter(has_score, cells):
+            _derive_newer_figures(cell)
         self.datasets = sorted(results["datasets"], key=lambda name: name == "synthetic")
         self.models = styles((cell["model"] for cell in cells if cell["model"]), MODEL_COLOURS)
         self.explainers = styles((cell["explainer"] for cell in cells if cell["explainer"]), EXPLAINER_COLOURS)
@@ -50,6 +61,38 @@ class View:
     def features(self, dataset: str) -> list[str]:
         return self.results["datasets"][dataset]["features"]
 
+    def objection(self, entry: Mapping[str, Any]) -> str:
+        """Say why an entry's explainer can't be recommended for its model, or return "" if it can."""
+        if is_control(entry["explainer"]):
+            return "is a control"
+        cells = [cell for run in self.runs for check in CHECKS if (cell := run.cell(check, *_axes(entry)))]
+        failed = dict.fromkeys(cell["metric"] for cell in cells if _falls_short(cell))
+        return f"fails {' and '.join(failed)}" if failed else ""
+
+    def algorithm(self, entry: Mapping[str, Any]) -> str:
+        """Name the algorithm behind an entry of a SHAP explainer that picks one to suit the model, or return ""."""
+        if (entry["explainer"] or "").partition(":")[0] not in ("shap", "shap-defaults"):
+            return ""
+        if entry.get("metric") in ATTACKS:
+            return "Kernel SHAP"
+        shared = [each for each in self.results["explanations"] if _axes(each) == _axes(entry)]
+        reasons = self.cell("reasons", *_axes(entry))
+        records = [entry.get("detail", {}), *shared, reasons["detail"] if reasons else {}]
+        return next((each["algorithm"].partition(",")[0] for each in records if "algorithm" in each), "")
+
+    def name(self, cells: Sequence[CellResult]) -> str:
+        """Name the explainer of some cells for a sentence, such as `LIME`, `Tree SHAP` or `Tree/Deep SHAP`."""
+        explainer = str(cells[0]["explainer"])
+        kinds = dict.fromkeys(found.removesuffix(" SHAP") for cell in cells if (found := self.algorithm(cell)))
+        if not kinds:
+            return display_name(explainer)
+        return f"{'/'.join(kinds)} SHAP" + ("" if explainer == "shap" else f" ({explainer})")
+
+    def rows_sent(self, cell: CellResult) -> int | None:
+        """Return how many rows the cell's explainer sends to the model for one explanation, if it was timed."""
+        timed = self.cell("efficiency", *_axes(cell))
+        return round(field(timed, "timings.rows_sent")[-1]) if timed and has_score(timed) else None
+
     def _place(self, entry: Any) -> tuple[int, ...]:
         orders: dict[str, Sequence[str]] = {
             "dataset": self.datasets,
@@ -58,6 +101,27 @@ class View:
             "metric": list(METRICS),
         }
         return tuple(order.index(entry[axis]) if entry.get(axis) in order else -1 for axis, order in orders.items())
+
+
+def _axes(entry: Mapping[str, Any]) -> tuple[str, str, str]:
+    return entry["dataset"], entry["model"], entry["explainer"]
+
+
+def _falls_short(cell: CellResult) -> bool:
+    return cell["verdict"] in ("failed", "known", "error") or bool(cell.get("unmet"))
+
+
+def _derive_newer_figures(cell: CellResult) -> None:
+    """Add the figures that files of format 1 lack, and that follow from what they hold."""
+    detail = cell.get("detail", {})
+    if "remaining" in detail:
+        cell["detail"] = {"remaining_area": float(area(detail["perturbation"], detail["remaining"]))} | detail
+    if "decoy_first_attacked" in detail:
+        cell["detail"] = {"fooled": detail["decoy_first_attacked"] > FOOLED} | detail
+
+
+def is_control(explainer: str) -> bool:
+    return explainer.partition(":")[0] in CONTROLS
 
 
 def has_score(cell: CellResult) -> bool:
@@ -78,6 +142,11 @@ def field(cell: Any, path: str) -> Any:
     for key in path.split("."):
         found = [each[key] for each in found] if isinstance(found, list) else (found or {}).get(key)
     return found
+
+
+def interval_of(cell: Any, path: str) -> list[float] | None:
+    """Return the interval of the figure at a path, if the cell has one."""
+    return field(cell, "interval" if path == "score" else f"{path}_interval".replace(".area_", "."))
 
 
 def group_by(cells: Sequence[CellResult], axis: str) -> dict[str, list[CellResult]]:
@@ -112,8 +181,8 @@ def member(entry: Mapping[str, Any]) -> str:
     return " ".join(filter(None, (entry.get("model"), entry.get("explainer"))))
 
 
-def verdict_counts(cells: Sequence[CellResult]) -> str:
-    counts = Counter[str](cell["verdict"] for cell in cells)
+def verdict_counts(view: View) -> str:
+    counts = Counter[str](cell["verdict"] for run in view.runs for cell in run.cells)
     return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cell was run"
 
 

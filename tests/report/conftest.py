@@ -8,6 +8,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from exai_bench import report
 from exai_bench.metrics import CELL_METRICS
 from exai_bench.metrics.biased_rule import Bias, Ranks, SweepPoint
 from exai_bench.metrics.classifier import Classifier
@@ -94,10 +95,39 @@ def _records(dataset, models, explainers):
     )  # fmt: skip
 
 
-def _results(datasets=("nsl-kdd",), models=("rf", "svm"), explainers=("shap", "lime")):
+def _group(score, alerts=20):
+    figures = {"fixed_list": 0.6, "same_on_rerun": 1.0, "same_after_nudge": 0.9}
+    usual = [{"feature": name, "share": 0.8} for name in FEATURES[:3]]
+    intervals = {f"{name}_interval": [value - 0.1, value] for name, value in figures.items()}
+    return {"alerts": alerts, "score": score, "interval": [0.1, 1.0], "usual_reasons": usual, **figures, **intervals}
+
+
+def _checks(dataset, model, explainer):
+    details = {
+        "reasons": {
+            "top": 3, "algorithm": _algorithm(model, explainer), "overall": _group(0.5, 40),
+            "per_class": {CLASSES[1]: _group(0.9), CLASSES[2]: _group(0.62)}, "per_value": {},
+            "false_alerts": _group(None, 1), "lookup": 0.3, "lookup_gain": 0.2, "lookup_gain_interval": [0.1, 0.3],
+            "own_gain": 0.2, "own_gain_interval": [0.1, 0.3], "best_own_gain": 0.3, "alike": False, "shortcuts": [],
+            "examples": [{"row": 4711, "class_name": CLASSES[1], "reasons": FEATURES[:3]}], "agreement": None,
+        },
+        "blinded_model": {"features": FEATURES[:3], "share_before": 0.6, "share_after": 0.3, "basis": "retrained"},
+        "planted_shortcut": {"features": FEATURES[:2], "class_name": CLASSES[1], "rows": 20, "basis": "retrained"},
+    }  # fmt: skip
+    for metric, detail in details.items():
+        yield result(Key(metric, dataset, model, explainer), "passed", "") | HALF | {"detail": detail}
+
+
+def _algorithm(model, explainer):
+    return ("Tree SHAP" if model == "rf" else "Kernel SHAP") if explainer.startswith("shap") else "LIME"
+
+
+def _results(datasets=("nsl-kdd",), models=("rf", "svm"), explainers=("shap", "lime"), *, checks=True):
     cells = [
         result(key, "passed", "", record) for name in datasets for key, record in _records(name, models, explainers)
     ]
+    if checks:
+        cells += [cell for axes in product(datasets, models, explainers) for cell in _checks(*axes)]
     data = {
         "fingerprint": "f" * 32, "source": "5" * 32, "features": FEATURES, "classes": CLASSES, "categorical": [],
         "train_rows": 30, "test_rows": 15, "class_rows": {name: [10, 5] for name in CLASSES},
@@ -116,7 +146,7 @@ def _results(datasets=("nsl-kdd",), models=("rf", "svm"), explainers=("shap", "l
         "datasets": dict.fromkeys(datasets, data),
         "models": [{"dataset": d, "model": m, "predictions": [0.5], "notes": []} for d, m in product(datasets, models)],
         "explanations": [
-            {"dataset": d, "model": m, "explainer": e} | explanation
+            {"dataset": d, "model": m, "explainer": e} | explanation | {"algorithm": _algorithm(m, e)}
             for d, m, e in product(datasets, models, explainers)
         ],
         "cells": [cell for cell in cells if cell["metric"] in CELL_METRICS],
@@ -182,3 +212,16 @@ def lose():
 @pytest.fixture(scope="session")
 def parsed():
     return Page
+
+
+@pytest.fixture
+def everywhere(tmp_path):
+    """Gives the text of the page's first screen (or the whole page), the Markdown, a notebook and a terminal."""
+
+    def texts(results, *, whole=False):
+        page = report.write(results, tmp_path).read_text(encoding="utf-8")
+        page = page if whole else page.partition("</header>")[0]
+        markdown = (tmp_path / "summary.md").read_text(encoding="utf-8").replace("\\", "")
+        return [Page(page).text, markdown, Page(report.summary_html(results)).text, report.closing_table(results)]
+
+    return texts

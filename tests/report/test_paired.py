@@ -1,24 +1,24 @@
 import pytest
 
+from exai_bench import report
 from exai_bench.models import MODELS
-from exai_bench.report.paired import compare_metrics, wilson
+from exai_bench.report.paired import compare, wilson
 from exai_bench.report.view import View
 
 
 def paired(results, metric):
-    return compare_metrics(View(results), ("shap", "lime"), "nsl-kdd")[metric]
+    return compare(View(results), ("shap", "lime"), ["nsl-kdd"])[metric]
 
 
 @pytest.mark.parametrize(
     ("metric", "score", "width", "verdict"),
     [
-        ("sparsity", 0.7, 0.01, "SHAP by 0.20"),
-        ("descriptive_accuracy", 0.7, 0.01, "LIME by 0.20"),  # lower is better
+        ("sparsity", 0.7, 0.01, "Tree SHAP by 0.20"),
         ("sparsity", 0.7, 0.2, "can't tell"),  # the intervals overlap
-        ("descriptive_accuracy", 0.525, 0.0, "can't tell"),  # apart, but under the noise floor
+        ("stability", 0.55, 0.0, "can't tell"),  # apart, but under the noise floor
         ("robustness", 0.8, 0.0, "can't tell"),  # 16 against 10 of 20 rows
-        ("robustness", 1.0, 0.0, "SHAP by 0.50"),
-        ("efficiency", 0.05, 0.0, "SHAP 10.0x faster"),
+        ("robustness", 1.0, 0.0, "Kernel SHAP by 0.50"),
+        ("efficiency", 0.05, 0.0, "Tree SHAP 10.0x faster"),
         ("efficiency", 0.4, 0.0, "can't tell"),  # one round has no range, and clocks are noisy
     ],
 )
@@ -26,6 +26,21 @@ def test_one_model_is_judged_by_its_intervals(results_of, rescore, metric, score
     results = results_of(models=["rf"])
     rescore(results, metric, score, width, explainer="shap")
     assert paired(results, metric).verdict == verdict
+
+
+def test_the_sharper_figures_decide_and_the_papers_stand_beside_them(results_of, rescore, pick):
+    results = results_of(models=["rf"])
+    for metric in ("descriptive_accuracy", "completeness"):
+        rescore(results, metric, 0.99, explainer="lime")
+        assert paired(results, metric).verdict == "can't tell"
+    pick(results, "descriptive_accuracy", explainer="shap")[0]["detail"]["masked"] |= {"area": 0.7, "interval": [0.6, 0.8]}
+    detail = pick(results, "completeness", explainer="shap")[0]["detail"]
+    detail["remaining"] = [1.0, 0.0, 0.0]
+    for cell in pick(results, "completeness"):  # as in format 1
+        cell["detail"] = {key: value for key, value in cell["detail"].items() if "remaining_area" not in key}
+    assert paired(results, "descriptive_accuracy").verdict == "LIME by 0.20"
+    assert paired(results, "completeness").verdict == "Tree SHAP by 0.47"
+    assert "0.725 (paper's 0.990)" in report.closing_table(results)
 
 
 def test_the_spread_between_runs_widens_an_interval(results_of, rescore, pick):
@@ -38,9 +53,9 @@ def test_the_spread_between_runs_widens_an_interval(results_of, rescore, pick):
 def test_leads_on_some_models_are_not_generalised(results_of, rescore):
     results = results_of(models=["rf", "svm", "knn"])
     rescore(results, "sparsity", 0.8, model="rf", explainer="shap")
-    assert paired(results, "sparsity").verdict == "SHAP by 0.30 on 1 of 3 models"
+    assert paired(results, "sparsity").verdict == "Tree SHAP by 0.30 on 1 of 3 models"
     rescore(results, "sparsity", 0.8, model="knn", explainer="lime")
-    assert paired(results, "sparsity").verdict == "depends on the model"
+    assert paired(results, "sparsity").verdict == "Tree SHAP on rf; LIME on knn"
     assert paired(results, "sparsity").wins == {"shap": ["rf"], "lime": ["knn"]}
 
 
@@ -56,7 +71,7 @@ def test_times_are_compared_at_the_largest_count_that_both_timed(results_of, pic
     results = results_of(models=["rf"])
     shap, lime = pick(results, "efficiency")
     shap["score"], shap["detail"]["timings"][1]["seconds_per_row"] = 0.01, [0.01]
-    assert paired(results, "efficiency").verdict == "SHAP 50.0x faster"
+    assert paired(results, "efficiency").verdict == "Tree SHAP 50.0x faster"
     lime["detail"]["timings"].pop()
     assert paired(results, "efficiency").verdict == "can't tell"
 

@@ -18,20 +18,8 @@ from exai_bench.study import baseline
 from exai_bench.study.results import all_cells, read
 
 
-@pytest.fixture
-def everywhere(tmp_path, parsed):
-    """The first screen of the page, the Markdown, the notebook's fragment and the terminal's text."""
-
-    def texts(results):
-        page = report.write(results, tmp_path).read_text(encoding="utf-8").partition("</header>")[0]
-        markdown = (tmp_path / "summary.md").read_text(encoding="utf-8").replace("\\", "")
-        return [parsed(page).text, markdown, parsed(report.summary_html(results)).text, report.closing_table(results)]
-
-    return texts
-
-
 def test_a_whole_run_fills_every_section(results_of):
-    assert all(report._document(View(results_of())).sections)
+    assert len(report._document(View(results_of())).sections) == 15
 
 
 def test_the_csv_has_a_row_per_cell(results_of, tmp_path):
@@ -45,7 +33,7 @@ def test_the_csv_has_a_row_per_cell(results_of, tmp_path):
 def test_the_winner_is_named_everywhere(results_of, rescore, everywhere):
     results = results_of()
     rescore(results, "sparsity", 0.75, explainer="lime")
-    assert all("LIME by 0.25" in text for text in everywhere(results))
+    assert all("LIME by 0.25" in text for text in everywhere(results, whole=True))
 
 
 def test_a_speed_ratio_matches_the_times_beside_it(results_of, rescore, pick):
@@ -57,7 +45,7 @@ def test_a_speed_ratio_matches_the_times_beside_it(results_of, rescore, pick):
         cell["detail"]["timings"][0]["seconds_per_row"] = [0.1]
     for cell in pick(results, "efficiency", explainer="kernel-shap"):
         cell["detail"]["timings"].pop()
-    ratios = re.findall(r"([\d.]+) +([\d.]+) +SHAP ([\d.]+)x faster$", report.closing_table(results), re.MULTILINE)
+    ratios = re.findall(r"([\d.]+) +([\d.]+) +Tree/Kernel SHAP ([\d.]+)x faster$", report.closing_table(results), re.MULTILINE)
     assert len(ratios) == 2
     assert all(float(slow) / float(fast) == pytest.approx(float(ratio), rel=0.02) for fast, slow, ratio in ratios)
 
@@ -65,7 +53,7 @@ def test_a_speed_ratio_matches_the_times_beside_it(results_of, rescore, pick):
 def test_two_settings_of_one_explainer_are_held_against_each_other(results_of, rescore, everywhere):
     results = results_of(explainers=["shap", "lime:samples=300", "lime:samples=6000"])
     rescore(results, "stability", 0.1, explainer="lime:samples=300")
-    assert all("lime:samples=6000 by 0.40" in text for text in everywhere(results))
+    assert all("lime:samples=6000 by 0.40" in text for text in everywhere(results, whole=True))
 
 
 def test_a_new_metric_gets_a_section_from_its_spec(results_of, pick, monkeypatch, parsed, tmp_path):
@@ -112,7 +100,7 @@ def test_a_winner_that_is_fooled_too_is_said_to_be(results_of, pick, everywhere)
     results = results_of()
     for cell in pick(results, "robustness", explainer="lime"):
         cell["detail"]["decoy_first_attacked"] = 0.1
-    assert all("in most rows (median over cells): SHAP 100%." in text for text in everywhere(results))
+    assert all("fools Kernel SHAP in 2 of 2 cells: " in text for text in everywhere(results))
 
 
 def test_caveats_are_shown_everywhere(results_of, pick, everywhere):
@@ -151,12 +139,12 @@ def test_errors_are_shown_beside_what_was_measured(results_of, lose, everywhere,
     assert f"{len(all_cells(results)[::step])} error" in terminal
 
 
-def test_six_explainers_are_each_held_against_shap(results_of, rescore, everywhere):
+def test_many_explainers_are_held_against_each_other(results_of, rescore, parsed, tmp_path):
     results = results_of(explainers=list(EXPLAINERS))
     rescore(results, "sparsity", 0.1, explainer="random")
-    *pages, terminal = everywhere(results)
-    assert all("SHAP against random" in text and "SHAP by 0.40" in text for text in pages)
-    assert all(name in terminal for name in EXPLAINERS)
+    page = parsed(report.write(results, tmp_path).read_text(encoding="utf-8"))
+    assert {"lime against random on nsl-kdd", "LIME by 0.40"} <= set(page.texts)
+    assert all(name in report.closing_table(results) for name in EXPLAINERS)
 
 
 def test_an_explainer_of_zeros_is_drawn(results_of, tmp_path):
@@ -187,6 +175,7 @@ def test_a_model_keeps_its_style_whatever_else_ran():
 
 @pytest.mark.parametrize("top", [0, 1, 2, 5, 70, 0.3, 1234])
 def test_an_axis_holds_its_values(top):
+    assert Axis.from_zero("", [-top, 1]).place(-top) >= 0
     for axis in (Axis.from_zero("", [top]), Axis.of_decades("", [top])):
         assert 0 <= axis.place(top) <= 1 + 1e-9
         assert 2 <= len(axis.ticks) <= 8

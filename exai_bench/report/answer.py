@@ -1,0 +1,247 @@
+"""The answer on the first screen: whose reasons to show analysts, how far to trust them, and what to check."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import mean, median
+from typing import Any
+
+from exai_bench.report.document import Answer, Block, Code, Entry, Mark, Notes, Table, counted, duration, listed
+from exai_bench.report.view import CHECKS, View, field, group_by, has_score, score
+from exai_bench.study.results import CellResult
+
+UNMEASURED = "This run doesn't measure `reasons`, so it can't say whose reasons to show analysts. A default run does."
+NO_ADVICE = "To learn what to ship under a limit on the time per alert, run `exai-bench advise --latency 50ms`."
+NO_BASELINE = "To learn what retraining changes, accept this run with `--accept`, and run again on the new model."
+SCALE = "0 is what random features carry, and 1 what the best ones do."
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One explainer's reasons for the alerts of one model."""
+
+    cells: Sequence[CellResult]  # its `reasons` cell in each seed
+    name: str  # as it is written in a sentence
+    objection: str  # why it can't be recommended, if anything
+    seconds: float | None  # for a single alert
+
+    @property
+    def cell(self) -> CellResult:
+        return self.cells[0]
+
+    @property
+    def score(self) -> float:
+        return mean(map(score, self.cells))
+
+    def overall(self, figure: str) -> float | None:
+        return mean_of(field(cell, f"overall.{figure}") for cell in self.cells)
+
+    def groups(self) -> dict[str, list[Any]]:
+        """Return each seed's record of a class's alerts. The values of `--by` stand in for the classes, if given."""
+        found: dict[str, list[Any]] = {}
+        for cell in self.cells:
+            for name, record in (cell["detail"]["per_value"] or cell["detail"]["per_class"]).items():
+                found.setdefault(name, []).append(record)
+        return found
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return mean(present) if present else None
+
+
+def candidates(view: View, dataset: str) -> dict[str, list[Candidate]]:
+    """List each model's candidates. The first is the one to recommend, unless there is an objection to it."""
+    found = {}
+    cells = [cell for run in view.runs for cell in run.measured("reasons", dataset)]
+    for model, of_model in group_by(cells, "model").items():
+        advised = _advice(view, dataset, model).get("explainer")
+        own = [_candidate(view, seeds) for seeds in group_by(of_model, "explainer").values()]
+        found[model] = sorted(own, key=lambda c: (bool(c.objection), c.cell["explainer"] != advised, -c.score))
+    return found
+
+
+def _candidate(view: View, cells: Sequence[CellResult]) -> Candidate:
+    dataset, model, explainer = cells[0]["dataset"], str(cells[0]["model"]), str(cells[0]["explainer"])
+    timed = [
+        cell for run in view.runs for cell in run.measured("efficiency", dataset, model=model, explainer=explainer)
+    ]
+    times = [each for cell in timed for each in cell["detail"]["timings"][0]["seconds_per_row"]]
+    for tried in _advice(view, dataset, model).get("candidates", []):
+        if tried["explainer"] == explainer and tried["median_seconds"] is not None:
+            times = [tried["median_seconds"]]
+    objection = view.objection(cells[0]) or ("was not measured in every seed" if len(cells) < len(view.runs) else "")
+    return Candidate(cells, view.name(cells[:1]), objection, median(times) if times else None)
+
+
+def _advice(view: View, dataset: str, model: str) -> dict[str, Any]:
+    return next((each for each in view.advice if (each["dataset"], each["model"]) == (dataset, model)), {})
+
+
+def blocks(view: View) -> list[Block]:
+    """Answer in a paragraph per data set, with the features to check, and then give the scores behind the answer."""
+    per_dataset = {dataset: candidates(view, dataset) for dataset in view.datasets}
+    found: list[Block] = []
+    for dataset, models in per_dataset.items():
+        prefix = f"{dataset}: " if len(view.datasets) > 1 else ""
+        if models:
+            sentences = _for_models(models) if len(models) > 1 else _for_one_model(view, *models.values())
+            found.append(Answer([prefix + " ".join(sentences)]))
+        found.append(Notes([f"Check: {prefix}{line}" for line in _shortcuts(view, dataset)], warning=True))
+    lists = [own for models in per_dataset.values() for own in models.values()]
+    if not lists:
+        return [*found, Notes([_why_unmeasured(view)])]
+    for advice in view.advice:
+        found += _advised(view, advice)
+    return [*found, _grid(view, per_dataset) if len(lists) > 1 else _ranking(view, lists[0])]
+
+
+def next_steps(view: View) -> list[str]:
+    """Say how to get the answers that this run lacks."""
+    if not view.measured("reasons", *view.datasets):
+        return []
+    return [line for line, present in ((NO_ADVICE, view.advice), (NO_BASELINE, view.gate.get("lines"))) if not present]
+
+
+def _why_unmeasured(view: View) -> str:
+    cell = next((cell for cell in view.cells if cell["metric"] == "reasons" and not has_score(cell)), None)
+    return f"No explainer can be recommended, as no reasons were measured: {cell['reason']}" if cell else UNMEASURED
+
+
+def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
+    best, model, top = ranked[0], ranked[0].cell["model"], ranked[0].cell["detail"]["top"]
+    advice = _advice(view, best.cell["dataset"], str(model))
+    if best.objection:
+        yield f"No explainer in this run is good enough for {model}: don't show analysts their reasons."
+        yield from (f"{each.name} scores {each.score:.2f} and {each.objection}." for each in ranked[:3])
+        return
+    if advice and not advice["explainer"]:
+        yield f"No explainer is good enough within the limit. Without it, show analysts {best.name}'s reasons."
+    else:
+        yield f"Show analysts {best.name}'s top {counted(top, 'reason')} for {model}."
+    fixed, rerun = best.overall("fixed_list"), best.overall("same_on_rerun")
+    yield f"They carry {best.score:.2f} of what the best {counted(top, 'feature')} could"
+    yield f"(a fixed list per class: {_range([fixed])})"
+    yield "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
+    if best.seconds is not None:
+        yield f"They take {duration(best.seconds)} an alert."
+    yield from _weakest([best])
+    yield from (_runner_up(best, other) for other in ranked[1:3] if not advice)
+    unchecked = [name for name in CHECKS if not view.measured(name, best.cell["dataset"], **_axes(best))]
+    if unchecked:
+        yield f"Not checked: {listed(unchecked)}."
+
+
+def _runner_up(best: Candidate, other: Candidate) -> str:
+    said = f"{other.name} scores {other.score:.2f}"
+    if other.objection:
+        return f"{said} and {other.objection}."
+    if any(score(theirs) >= score(ours) for ours, theirs in zip(best.cells, other.cells, strict=True)):
+        return f"{said}, and is not behind in every seed." if len(best.cells) > 1 else f"{said} too."
+    if other.score <= (best.overall("fixed_list") or 0):
+        return f"{said}, no better than the fixed list."
+    return f"{said} in {duration(other.seconds)}, and will also do." if other.seconds else f"{said}, and will also do."
+
+
+def _for_models(models: dict[str, list[Candidate]]) -> Iterator[str]:
+    chosen = [ranked[0] for ranked in models.values() if not ranked[0].objection]
+    if not chosen:
+        yield "No explainer in this run is good enough for any of the models: don't show analysts their reasons."
+        return
+    where: dict[str, list[str]] = {}
+    for each in chosen:
+        where.setdefault(each.name, []).append(str(each.cell["model"]))
+    choices = "; ".join(f"{name} for {listed(names)}" for name, names in where.items())
+    yield f"Show analysts the top {counted(chosen[0].cell['detail']['top'], 'reason')} of {choices}."
+    scores, fixed = [each.score for each in chosen], [each.overall("fixed_list") for each in chosen]
+    yield f"They carry {_range(scores)} of what the best features could (a fixed list per class: {_range(fixed)})."
+    yield from _weakest(chosen)
+    if lacking := [model for model, ranked in models.items() if ranked[0].objection]:
+        yield f"No explainer in this run is good enough for {listed(lacking)}."
+
+
+def _weakest(chosen: Sequence[Candidate]) -> Iterator[str]:
+    groups = [
+        (value, name, each.cell["model"], sum(record["alerts"] for record in records))
+        for each in chosen
+        for name, records in each.groups().items()
+        if (value := mean_of(record["score"] for record in records)) is not None
+    ]
+    if len(groups) > 1:
+        value, name, model, alerts = min(groups)
+        where = f"{name} on {model}" if len(chosen) > 1 else name
+        yield f"They are weakest for {where} ({value:.2f} over {counted(alerts, 'alert')})."
+
+
+def _shortcuts(view: View, dataset: str) -> Iterator[str]:
+    """Name the features that a model rests on, and those that separate a class by themselves, in any seed."""
+    rested_on: dict[tuple[str, str], dict[str, float]] = {}
+    separating: dict[str, dict[str, float]] = {}
+    for run in view.runs:
+        data: Any = run.results["datasets"][dataset]
+        for each in data.get("separating", []):
+            separating.setdefault(each["class_name"], {})[each["feature"]] = each["score"]
+        for cell in run.measured("reasons", dataset):
+            for each in cell["detail"]["shortcuts"]:
+                if each["kind"] == "model":
+                    rested_on.setdefault((each["feature"], each["class_name"]), {})[str(cell["model"])] = each["share"]
+    for (feature, class_name), shares in rested_on.items():
+        models = listed([f"{model} {min(share, 1):.0%}" for model, share in shares.items()])
+        yield f"{class_name} alerts rest on {feature}. Swapping it alone removes most of their evidence ({models})."
+    for class_name, scores in separating.items():
+        features = listed([f"{feature} ({value:.1%})" for feature, value in scores.items()], most=3)
+        verb = "each separate" if len(scores) > 1 else "alone separates"
+        yield f"{features} {verb} {class_name} from the other classes (balanced accuracy on held-out rows)."
+
+
+def _advised(view: View, advice: dict[str, Any]) -> list[Block]:
+    limit = f"At {duration(advice['limit_seconds'])} an alert for {advice['model']} on {advice['dataset']}"
+    if not advice["explainer"] or view.objection(advice):
+        return [Answer([f"{limit}, no explainer that was tried is both fast enough and good enough."])]
+    times = f"{duration(advice['median_seconds'])} at the median and {duration(advice['p95_seconds'])} at the 95th"
+    confirmed = "Other alerts confirm it." if advice["confirmed"] else "Other alerts did not confirm it."
+    said = f"{limit}, ship {advice['explainer']}. It scores {advice['score']:.2f}, in {times} percentile. {confirmed}"
+    return [Answer([said]), Code(advice["lines"])]
+
+
+def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
+    rows: list[list[Entry]] = [
+        [
+            Mark(each.name, colour=view.explainers[str(each.cell["explainer"])].colour),
+            Mark(each.score, tone=_tone(each, ranked)),
+            each.overall("fixed_list"),
+            each.overall("same_on_rerun"),
+            each.seconds and 1000 * each.seconds,
+            each.objection or "passes",
+        ]
+        for each in ranked
+    ]
+    columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "ms an alert", "Checks"]
+    rested_on = any(_shortcuts(view, ranked[0].cell["dataset"]))
+    note = SCALE if rested_on else f"{SCALE} No class's alerts rest on a single feature."
+    return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, note)
+
+
+def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Table:
+    rows: dict[tuple[str, str], dict[str, Entry]] = {}
+    for dataset, models in per_dataset.items():
+        rows |= {(dataset, explainer): {} for explainer in view.explainers}
+        for model, ranked in models.items():
+            for each in ranked:
+                sign = {"recommended": "*", "failed": "!"}.get(tone := _tone(each, ranked), "")
+                rows[dataset, str(each.cell["explainer"])][model] = Mark(f"{each.score:.2f}{sign}", tone=tone)
+    body = [[" ".join(key), *map(entries.get, view.models)] for key, entries in rows.items() if entries]
+    note = f"{SCALE} * marks the one to show, and ! one that fails a check or is a control."
+    return Table("reasons-grid", "How much the reasons carry", ["", *view.models], body, note, grid=True)
+
+
+def _tone(candidate: Candidate, ranked: Sequence[Candidate]) -> str:
+    return "failed" if candidate.objection else "recommended" if candidate is ranked[0] else "acceptable"
+
+
+def _axes(candidate: Candidate) -> dict[str, str | None]:
+    return {"model": candidate.cell["model"], "explainer": candidate.cell["explainer"]}
+
+
+def _range(values: Sequence[float | None]) -> str:
+    present = [value for value in values if value is not None]
+    return " to ".join(dict.fromkeys(f"{end(present):.2f}" for end in (min, max))) if present else "not measured"

@@ -1,0 +1,115 @@
+"""The sections on whether explanations are right: an alert's reasons, the blinded model and the planted shortcut."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from exai_bench.report.answer import SCALE, Candidate, candidates, mean_of
+from exai_bench.report.charts import Axis, Lines, Series
+from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Table, span
+from exai_bench.report.sections import cell_table, section
+from exai_bench.report.view import View
+
+FIGURES = {
+    "score": "Reasons",
+    "fixed_list": "Fixed list",
+    "same_on_rerun": "Same on a rerun",
+    "same_after_nudge": "Same after a 1% nudge",
+}
+EXAMPLES = 5
+
+
+@section("Reasons", "reasons")
+def reasons(view: View, dataset: str) -> list[Block]:
+    """An alert's reasons are the features with the largest attribution toward its class. They are swapped with those
+    of other flows, to see how much of the class's probability moves with them. A fixed list gives every alert of a
+    class the same reasons."""
+    if not (models := candidates(view, dataset)):
+        return []
+    firsts = [ranked[0] for ranked in models.values()]
+    others = [each for ranked in models.values() for each in ranked[1:]]
+    columns = {
+        "Reasons": "score",
+        "Lookup control": "lookup",
+        "Gain over it": "lookup_gain",
+        "Gain over other alerts' reasons": "own_gain",
+        "The best features' gain": "best_own_gain",
+        "Surrogate agrees": "agreement",
+    }
+    note = "Where the best features gain little over those of other alerts, a class's alerts are alike."
+    return [
+        _against_time(view, dataset, [*firsts, *others]),
+        per_class(firsts[:1]),
+        examples(firsts[0]),
+        Group("Other models and explainers, per class", [per_class([*firsts[1:], *others])], folded=True),
+        Group("The reasons against their controls", [cell_table(view, "reasons", dataset, columns, note)], folded=True),
+    ]
+
+
+def _against_time(view: View, dataset: str, found: Sequence[Candidate]) -> Figure:
+    """Draw a point per explainer for one model, and otherwise a panel per explainer with a point per model."""
+    timed = [(each.cell, 1000 * each.seconds, each.score) for each in found if each.seconds]
+    x = Axis.of_decades("milliseconds for one alert", (time for _, time, _ in timed))
+    y = Axis.from_zero("reasons", [1, *(value for _, _, value in timed)])
+    several_models = len({cell["model"] for cell, _, _ in timed}) > 1
+    panels: dict[str, list[Series]] = {}
+    for cell, time, value in timed:
+        model, explainer = str(cell["model"]), str(cell["explainer"])
+        heading, style = (explainer, view.models[model]) if several_models else (model, view.explainers[explainer])
+        panels.setdefault(heading, []).append(Series(style, [time], [value], line=False))
+    lines = [Lines(heading, x, y, series) for heading, series in panels.items()]
+    return Figure(f"{dataset}-reasons-and-time", f"Reasons against time on {dataset}", lines, SCALE)
+
+
+def per_class(found: Sequence[Candidate], *, brief: bool = False) -> Table:
+    """Make a table with a row per candidate and class. A brief one has no intervals, to fit a terminal."""
+    if not found:
+        return Table("", "", [], [])
+    rows: list[list[Entry]] = []
+    for each in found:
+        false_alerts = [record for cell in each.cells if (record := cell["detail"]["false_alerts"])]
+        who = [f"{each.cell['model']}, {each.name}"] if len(found) > 1 else []
+        for name, records in [*each.groups().items(), ("(false alerts)", false_alerts)]:
+            if records:
+                usual = ", ".join(f"{one['feature']} {one['share']:.0%}" for one in records[0]["usual_reasons"])
+                figures = [_figure(records, key, brief=brief) for key in FIGURES]
+                rows.append([*who, name, sum(record["alerts"] for record in records), *figures, usual])
+    dataset, first = found[0].cell["dataset"], found[0]
+    columns = ["Class", "Alerts", *FIGURES.values(), "Usual reasons"]
+    if len(found) > 1:
+        return Table(f"{dataset}-other-reasons-per-class", f"Reasons per class on {dataset}", ["", *columns], rows)
+    heading = f"{first.name}'s reasons per class, for {first.cell['model']} on {dataset}"
+    return Table(f"{dataset}-reasons-per-class", heading, columns, rows)
+
+
+def _figure(records: Sequence[Any], key: str, *, brief: bool) -> Mark:
+    """Give a figure over its interval, or for several seeds their mean over their range."""
+    values = [record[key] for record in records if record[key] is not None]
+    interval = records[0]["interval" if key == "score" else f"{key}_interval"]
+    note = f"seeds {span([min(values), max(values)])}" if len(values) > 1 else span(interval)
+    return Mark(mean_of(values), "" if brief else note)
+
+
+def examples(candidate: Candidate) -> Table:
+    cell = candidate.cell
+    rows = [[str(each["row"]), each["class_name"], ", ".join(each["reasons"])] for each in cell["detail"]["examples"]]
+    heading = f"Example alerts of {cell['model']}, with {candidate.name}'s reasons"
+    note = "The report holds no values of your flows. `exai-bench explain FILE` prints them beside the reasons."
+    return Table(f"{cell['dataset']}-example-alerts", heading, ["Row", "Alert", "Reasons"], rows[:EXAMPLES], note)
+
+
+@section("Does it follow the model?", "blinded_model", "planted_shortcut")
+def follows_the_model(view: View, dataset: str) -> list[Block]:
+    """A blinded model can't use the explainer's top three features, so their share of the importance must fall. A
+    planted shortcut is a rule on two features that a model is made to use, so they must be among its reasons."""
+    blinded = {
+        "Share kept": "score",
+        "Share before": "share_before",
+        "Share after": "share_after",
+        "Basis": "basis",
+        "Features": "features",
+    }
+    planted = {"Found": "score", "Chance": "control", "Rows": "rows", "Class": "class_name", "Features": "features"}
+    return [cell_table(view, "blinded_model", dataset, blinded), cell_table(view, "planted_shortcut", dataset, planted)]
+
+
+SECTIONS = (reasons, follows_the_model)

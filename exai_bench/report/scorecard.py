@@ -1,0 +1,113 @@
+"""The paper's six metrics at a glance: every two explainers against each other, and the scores of every cell."""
+
+from collections.abc import Sequence
+
+from exai_bench.metrics import METRICS
+from exai_bench.metrics.wilcoxon import ALPHA
+from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, counted, formatted, span
+from exai_bench.report.paired import MEASURES, PAPER_SCORES, Measure, Pair, compare, explainer_pairs, typical
+from exai_bench.report.sections import names, section
+from exai_bench.report.view import View, field, group_by, score, title
+from exai_bench.study.results import CellResult, label
+
+MOST_TABLES = 12  # on a first screen
+BESIDE = (
+    "Figures and gaps are medians over the models, and times geometric means. Beside a figure stands the paper's own "
+    "score, the most rows sent to the model for one explanation, or that the attack fooled the explainer."
+)
+CLEAR = (
+    "An explainer is clearly ahead on a model if the two intervals are apart, and the gap is above the metric's noise "
+    f"floor. It is better if it is clearly ahead on every model, or if the corrected p is below {ALPHA}."
+)
+
+
+def comparisons(view: View) -> list[Block]:
+    """Make a narrow table for every two explainers on each data set, or one of the scores if there are no two."""
+    tables = [pair_table(view, pair, [dataset]) for pair in explainer_pairs(view) for dataset in view.datasets]
+    if tables := [table for table in tables if table]:
+        more = f" The scorecard has {len(tables) - MOST_TABLES} more tables." if tables[MOST_TABLES:] else ""
+        return [*tables[:MOST_TABLES], Notes([BESIDE + more])]
+    rows: list[list[Entry]] = [
+        [dataset, view.name(cells), measure.heading, typical(measure.metric, [score(cell) for cell in cells])]
+        for dataset in view.datasets
+        for measure in PAPER_SCORES
+        for cells in group_by(view.measured(measure.metric, dataset), "explainer").values()
+    ]
+    return [Table("scores", "Typical scores over the models", ["Data set", "Explainer", "Metric", "Score"], rows)]
+
+
+def pair_table(
+    view: View, pair: Pair, datasets: Sequence[str], measures: Sequence[Measure] = MEASURES, *, tests: bool = False
+) -> Table:
+    """Hold two explainers against each other, with the signed-rank tests if `tests` is set."""
+    rows: list[list[Entry]] = []
+    for paired in compare(view, pair, datasets, measures).values():
+        if paired.observations:
+            sides = [Mark(paired.typical[side], _beside(view, paired.measure, paired.cells(side))) for side in (0, 1)]
+            rows.append([paired.measure.heading, *sides, Mark(paired.verdict, tone="better" if paired.winner else "")])
+            if tests:
+                ahead = (", ".join(models) if len(datasets) == 1 else len(models) for models in paired.wins.values())
+                rows[-1] += [len(paired.observations), paired.p, paired.p_holm, *ahead]
+    columns = ["Metric (better if)", *pair, "Better"]
+    heading = f"{pair[0]} against {pair[1]} on {', '.join(datasets)}"
+    if not tests:
+        return Table(f"{'-'.join([*datasets, *pair])}-better", heading, columns, rows)
+    columns += ["Pairs", "p", "Holm's p", *(f"{name} clearly ahead" for name in pair)]
+    return Table("-".join([*datasets, "wilcoxon", *pair]), heading, columns, rows, CLEAR)
+
+
+def _beside(view: View, measure: Measure, cells: Sequence[CellResult]) -> str:
+    """Say what a reader needs to know beside a figure, to judge it."""
+    if measure.path != "score":
+        return f"paper's {formatted(typical(measure.metric, [score(cell) for cell in cells]))}"
+    if measure.metric == "stability" and (sent := [rows for cell in cells if (rows := view.rows_sent(cell))]):
+        return counted(max(sent), "row")
+    return "fooled" if any(field(cell, "fooled") for cell in cells) else ""
+
+
+@section("The paper's six metrics")
+def scorecards(view: View, dataset: str) -> list[Block]:
+    """The metrics answer different questions, so they are never blended. Explainers are paired over the models, in
+    exact two-sided signed-rank tests with Holm's correction over the metrics. A control, or an explainer that fails a
+    check of its reasons, is never named as better. A verdict covers all that is expected of a cell, and not its score
+    alone."""
+    tables = [pair_table(view, pair, [dataset], tests=True) for pair in explainer_pairs(view)]
+    return [scorecard(view, dataset), *tables, Notes([BESIDE] if any(tables) else [])]
+
+
+def scorecard(view: View, dataset: str) -> Table:
+    rows = [
+        [*names(view, {"dataset": dataset, "model": model, "explainer": explainer}), *map(_entry, cells)]
+        for model in view.models
+        for explainer in view.explainers
+        if any(cells := [view.cell(measure.metric, dataset, model, explainer) for measure in PAPER_SCORES])
+    ]
+    headings = [f"{title(each.metric)} ({METRICS[each.metric].better} is better)" for each in PAPER_SCORES]
+    heading = f"The paper's scores on {dataset}, each over its interval"
+    return Table(f"{dataset}-scorecard", heading, ["Model", "Explainer", *headings], rows)
+
+
+def _entry(cell: CellResult | None) -> Entry:
+    if cell is None:
+        return None
+    detail, verdict = cell["detail"], cell["verdict"]
+    remarks = [
+        span(cell["interval"]),
+        "masked" if detail.get("basis") == "masked" else "",
+        f"at {counted(detail['timings'][-1]['rows'], 'row')}" if "timings" in detail else "",
+        "" if verdict == "passed" else verdict,
+    ]
+    return Mark(cell["score"], "; ".join(filter(None, remarks)), verdict)
+
+
+def seeds(view: View) -> Group:
+    """Give every cell's score in each seed, if there are several."""
+    scores: dict[str, dict[int, Entry]] = {}
+    for run in view.runs:
+        for cell in run.cells:
+            mark = Mark(cell["score"], "" if cell["verdict"] == "passed" else cell["verdict"], cell["verdict"])
+            scores.setdefault(label(cell), {})[run.results["seed"]] = mark
+    numbers = [run.results["seed"] for run in view.runs]
+    rows = [[name, *map(marks.get, numbers)] for name, marks in scores.items()]
+    table = Table("seeds", "Scores in each seed", ["Cell", *(f"Seed {number}" for number in numbers)], rows)
+    return Group("Seeds", [table] if view.runs[1:] else [])

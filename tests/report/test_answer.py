@@ -1,0 +1,137 @@
+"""The first screen's answer, which must be alike in the page, the Markdown, a notebook and a terminal."""
+
+import pytest
+
+from exai_bench import report
+
+CHECKS = ["reasons", "blinded_model", "planted_shortcut"]
+ADVICE = {
+    "dataset": "nsl-kdd", "model": "rf", "explainer": "lime", "score": 0.8, "median_seconds": 0.011,
+    "p95_seconds": 0.019, "limit_seconds": 0.05, "confirmed": True, "lines": ['xb.explainer("lime", model, data)'],
+    "candidates": [{"explainer": "lime", "score": 0.8, "median_seconds": 0.011, "p95_seconds": 0.019}],
+}  # fmt: skip
+
+
+@pytest.fixture
+def results(results_of, rescore):
+    results = results_of(models=["rf"])
+    rescore(results, "reasons", 0.9, explainer="shap")
+    rescore(results, "reasons", 0.58, explainer="lime")
+    rescore(results, "efficiency", 0.019, 0, explainer="shap")
+    return results
+
+
+def test_one_model_gets_a_paragraph(results, everywhere):
+    said = (
+        "Show analysts Tree SHAP's top 3 reasons for rf. They carry 0.90 of what the best 3 features could (a fixed "
+        "list per class: 0.60) and don't change on a rerun. They take 19 ms an alert. They are weakest for -1% (0.62 "
+        "over 20 alerts). LIME scores 0.58, no better than the fixed list."
+    )
+    for text in everywhere(results):
+        assert said in text
+        assert "exai-bench advise" in text
+        assert "Check:" not in text
+
+
+def test_a_matrix_gets_a_line_per_data_set(results_of, rescore, pick, everywhere):
+    results = results_of(["a", "b"], ["rf", "svm", "knn"])
+    rescore(results, "reasons", 0.9, explainer="shap")
+    rescore(results, "reasons", 0.95, dataset="a", model="svm", explainer="lime")
+    for cell in pick(results, "reasons", dataset="a", model="knn") + pick(results, "reasons", dataset="b"):
+        cell["verdict"] = "failed"
+    for text in everywhere(results):
+        assert "a: Show analysts the top 3 reasons of Tree SHAP for rf; LIME for svm. They carry 0.90 to 0.95" in text
+        assert "good enough for knn." in text
+        assert "b: No explainer in this run is good enough for any" in text
+        assert "0.95*" in text
+        assert "0.90!" in text
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(
+    "outcome", [{"verdict": "failed"}, {"verdict": "known"}, {"verdict": "drifted", "unmet": ["score"]}]
+)
+def test_who_fails_a_check_is_neither_recommended_nor_a_leader(results, pick, everywhere, check, outcome):
+    assert "Tree SHAP 26.3x faster" in report.closing_table(results)
+    pick(results, check, explainer="shap")[0].update(outcome)
+    for text in everywhere(results, whole=True):
+        assert "Show analysts LIME's" in text
+        assert f"no leader: shap fails {check}" in text
+        assert "x faster" not in text.partition("The nine conclusions")[0]
+
+
+@pytest.mark.parametrize("control", ["random", "lookup", "lookup:bins=5"])
+def test_a_control_is_neither_recommended_nor_a_leader(results_of, rescore, everywhere, control):
+    results = results_of(models=["rf"], explainers=["lime", control])
+    for metric in ("reasons", "sparsity"):
+        rescore(results, metric, 0.99, explainer=control)
+    for text in everywhere(results, whole=True):
+        assert "Show analysts LIME's" in text
+        assert f"no leader: {control} is a control" in text
+
+
+def test_it_says_when_nothing_is_good_enough(results, pick, everywhere):
+    for cell in pick(results, "reasons"):
+        cell["verdict"] = "failed"
+    for text in everywhere(results):
+        assert "No explainer in this run is good enough for rf" in text
+        assert "Show analysts" not in text
+
+
+def test_checks_that_did_not_run_are_named(results, pick, lose):
+    lose(pick(results, "planted_shortcut", explainer="shap")[0], "skipped", "Too few rows turned.")
+    assert "Not checked: planted_shortcut." in report.closing_table(results)
+
+
+def test_a_run_without_alerts_says_why_it_has_no_answer(results, pick, lose, everywhere):
+    for cell in pick(results, "reasons"):
+        lose(cell, "skipped", "the model raises no alert")
+    assert all("no reasons were measured" in text and "raises no alert" in text for text in everywhere(results))
+
+
+def test_shortcuts_are_named_with_their_class(results, pick, everywhere):
+    for cell in pick(results, "reasons"):
+        cell["detail"]["shortcuts"] = [{"feature": "ip_ttl", "class_name": "DoS", "share": 0.97, "kind": "model"}]
+    results["datasets"]["nsl-kdd"]["separating"] = [{"feature": "port", "class_name": "Probe", "score": 0.999}]
+    for text in everywhere(results):
+        assert text.count("Check: DoS alerts rest on ip_ttl") == 1
+        assert "rf 97%" in text
+        assert "Check: port (99.9%) alone separates Probe" in text
+
+
+def test_the_answer_follows_the_advice(results, everywhere):
+    for text in everywhere(results | {"advice": [ADVICE]}):
+        assert "Show analysts LIME's" in text
+        assert "At 50 ms an alert for rf on nsl-kdd, ship lime." in text
+        assert ADVICE["lines"][0] in text
+        assert "exai-bench advise" not in text
+
+
+def test_advice_that_found_nothing_says_so(results, everywhere):
+    advice = ADVICE | {"explainer": None, "score": None, "median_seconds": None, "p95_seconds": None, "lines": []}
+    assert all("both fast enough and good enough" in text for text in everywhere(results | {"advice": [advice]}))
+
+
+def test_classes_and_examples_follow(results, pick, everywhere):
+    *pages, terminal = everywhere(results, whole=True)
+    assert all("Tree SHAP's reasons per class" in text and "=1+1 80%" in text for text in [*pages, terminal])
+    assert all("4711" in text for text in pages)
+    for cell in pick(results, "reasons"):
+        cell["detail"]["per_value"] = dict(zip(["smurf", "nmap"], cell["detail"]["per_class"].values(), strict=True))
+    assert "weakest for nmap" in report.closing_table(results)
+
+
+def test_the_papers_metrics_are_folded(results, tmp_path):
+    page = report.write(results, tmp_path).read_text(encoding="utf-8")
+    assert page.count('class="section"') > 10
+    assert page.count(" open>\n<summary><h2>") == page.count(" open>\n<summary><h2>Reasons") == 1
+    assert "<details><summary>The paper's six metrics" in (tmp_path / "summary.md").read_text(encoding="utf-8")
+
+
+def test_results_without_the_checks_compare_the_papers_metrics(results_of, rescore, everywhere):
+    results = results_of(checks=False)
+    rescore(results, "sparsity", 0.75, explainer="lime")
+    for text in everywhere(results):
+        assert "doesn't measure `reasons`" in text
+        assert "LIME by 0.25" in text
+        assert "Show analysts" not in text

@@ -1,0 +1,65 @@
+import csv
+import json
+
+import pytest
+
+from exai_bench import report
+from exai_bench.cli import main
+from exai_bench.errors import InputError
+
+
+@pytest.fixture
+def runs(results_of, rescore):
+    runs = [results_of(models=["rf"]) | {"seed": seed} for seed in range(3)]
+    for run in runs:
+        rescore(run, "sparsity", 0.8, explainer="shap")
+        rescore(run, "reasons", 0.9, explainer="shap")
+        rescore(run, "reasons", 0.8, explainer="lime")
+    return runs
+
+
+@pytest.mark.parametrize("score", [0.5, 0.2])
+def test_a_lead_is_stated_only_if_it_holds_in_every_seed(runs, rescore, score):
+    assert "Tree SHAP by 0.30" in report.closing_table(runs)
+    rescore(runs[2], "sparsity", score, explainer="shap")
+    text = report.closing_table(runs)
+    assert " by 0." not in text
+    assert "not the same in every seed" in text
+
+
+def test_a_seed_that_lacks_the_cell_supports_no_lead(runs, pick, lose):
+    lose(pick(runs[1], "sparsity", explainer="lime")[0], "error", "It raised.")
+    assert " by 0." not in report.closing_table(runs)
+
+
+def test_a_recommendation_must_pass_in_every_seed(runs, pick):
+    assert "Show analysts Tree SHAP's" in report.closing_table(runs)
+    pick(runs[1], "blinded_model", explainer="shap")[0]["verdict"] = "failed"
+    assert "Show analysts LIME's" in report.closing_table(runs)
+
+
+def test_the_answer_says_when_the_other_is_ahead_in_some_seed(runs, rescore):
+    rescore(runs[1], "reasons", 0.92, explainer="lime")
+    assert "LIME scores 0.84, and is not behind in every seed." in report.closing_table(runs)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"seed": 0}, "same seed"), ({"settings": {}}, "settings"), ({"datasets": {}}, "data")]
+)
+def test_unlike_runs_are_refused(runs, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        report.write_seeds([runs[0], runs[1] | change], tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_command_reports_on_several_runs(runs, pick, lose, tmp_path):
+    lose(pick(runs[2], "stability")[0], "error", "It raised.")
+    files = [tmp_path / f"{run['seed']}.json" for run in runs]
+    for file, run in zip(files, runs, strict=True):
+        file.write_text(json.dumps(run))
+    assert main(["report", *map(str, files), "--out", str(tmp_path / "all")]) == 0
+    summary = (tmp_path / "all" / "summary.md").read_text(encoding="utf-8")
+    assert "seeds 0, 1, 2" in summary
+    assert "Seed 2: It raised." in summary
+    rows = csv.DictReader((tmp_path / "all" / "results.csv").read_text(encoding="utf-8").splitlines())
+    assert {row["seed"] for row in rows} == {"0", "1", "2"}
