@@ -60,7 +60,12 @@ def parser() -> argparse.ArgumentParser:
     )
 
     reporting = _add(top, report)
-    reporting.add_argument("run", type=Path, metavar="RUN", help="a run's folder or results file")
+    reporting.add_argument(
+        "runs", type=Path, nargs="+", metavar="RUN", help="a run's folder or results file; several differ in their seed"
+    )
+    reporting.add_argument(
+        "--out", type=Path, metavar="DIR", help="folder for a report over seeds (default: a new one under ./reports)"
+    )
     reporting.add_argument("--export", type=Path, metavar="DIR", help="also write the figures and tables as files")
 
     data = top.add_parser("data", help="Download or look into a data set.")
@@ -98,17 +103,21 @@ def compare(arguments: Namespace) -> int:
 
 
 def report(arguments: Namespace) -> None:
-    """Write a run's report again, from its results."""
+    """Write a run's report again from its results, or one report over the runs of several seeds."""
     from exai_bench import report
     from exai_bench.study.results import read
 
-    results = read(arguments.run)
-    folder = arguments.run.parent if arguments.run.name == "results.json" else arguments.run
-    if not folder.is_dir():  # the files beside a renamed one may be another run's
-        folder = folder.with_name(f"{folder.stem}-report")
-    print(f"Report: {report.write(results, folder)}")
+    runs, first = list(map(read, arguments.runs)), arguments.runs[0]
+    if runs[1:] or arguments.out:
+        page = report.write_seeds(runs, arguments.out or Path("reports", f"seeds-{datetime.now():%Y-%m-%d-%H%M%S}"))
+        print(report.closing_table(runs))
+    else:
+        folder = first.parent if first.name == "results.json" else first
+        # The files beside a renamed results file may be another run's.
+        page = report.write(runs[0], folder if folder.is_dir() else folder.with_name(f"{folder.stem}-report"))
+    print(f"Report: {page}")
     if arguments.export:
-        report.export(results, arguments.export)
+        report.export(runs, arguments.export)
         print(f"Figures and tables: {arguments.export}")
 
 

@@ -17,6 +17,7 @@ from exai_bench.study.results import Results, all_cells
 
 COLUMNS = ("metric", "dataset", "model", "explainer", "score", "low", "high", "control", "spread", "better", "basis",
            "verdict", "reason")  # fmt: skip
+FILES = ("results.csv", "summary.md", "report.html")
 LONGEST_STEM = 60  # characters of up to four bytes, where file systems allow 255 bytes
 
 
@@ -32,7 +33,12 @@ def write(results: Results, folder: Path) -> Path:
 
 def write_seeds(runs: Sequence[Results], folder: Path) -> Path:
     """Write one report over runs that differ in their seed. It states only the leads that hold in each of them."""
-    return _write(_view(runs), folder, (*COLUMNS, "seed"))
+    view, columns = _view(runs), (*COLUMNS, "seed")
+    present = [path for name in ("results.json", *FILES) if (path := folder / name).exists()]
+    earlier, header = folder / "results.csv", text.csv_of_rows(columns, []).encode()
+    if present and not (present[0] == earlier and earlier.is_file() and earlier.read_bytes().startswith(header)):
+        raise InputError(f"{present[0]} is not from an earlier report over seeds. Choose another folder.")
+    return _write(view, folder, columns)
 
 
 def to_rows(results: Results) -> list[dict[str, object]]:

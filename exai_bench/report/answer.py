@@ -22,6 +22,7 @@ class Candidate:
     cells: Sequence[CellResult]  # its `reasons` cell in each seed
     name: str  # as it is written in a sentence
     objection: str  # why it can't be recommended, if anything
+    checked: Sequence[str]  # the checks that were measured
     seconds: float | None  # for a single alert
 
     @property
@@ -67,10 +68,11 @@ def _candidate(view: View, cells: Sequence[CellResult]) -> Candidate:
     ]
     times = [each for cell in timed for each in cell["detail"]["timings"][0]["seconds_per_row"]]
     for tried in _advice(view, dataset, model).get("candidates", []):
-        if tried["explainer"] == explainer and tried["median_seconds"] is not None:
+        if tried["explainer"] == explainer:
             times = [tried["median_seconds"]]
     objection = view.objection(cells[0]) or ("was not measured in every seed" if len(cells) < len(view.runs) else "")
-    return Candidate(cells, view.name(cells[:1]), objection, median(times) if times else None)
+    checked = [name for name in CHECKS if view.measured(name, dataset, model=model, explainer=explainer)]
+    return Candidate(cells, view.name(cells[:1]), objection, checked, median(times) if times else None)
 
 
 def _advice(view: View, dataset: str, model: str) -> dict[str, Any]:
@@ -88,10 +90,10 @@ def blocks(view: View) -> list[Block]:
             found.append(Answer([prefix + " ".join(sentences)]))
         found.append(Notes([f"Check: {prefix}{line}" for line in _shortcuts(view, dataset)], warning=True))
     lists = [own for models in per_dataset.values() for own in models.values()]
-    if not lists:
-        return [*found, Notes([_why_unmeasured(view)])]
     for advice in view.advice:
         found += _advised(view, advice)
+    if not lists:
+        return found if view.advice else [*found, Notes([_why_unmeasured(view)])]
     return [*found, _grid(view, per_dataset) if len(lists) > 1 else _ranking(view, lists[0])]
 
 
@@ -109,25 +111,22 @@ def _why_unmeasured(view: View) -> str:
 
 def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
     best, model, top = ranked[0], ranked[0].cell["model"], ranked[0].cell["detail"]["top"]
-    advice = _advice(view, best.cell["dataset"], str(model))
     if best.objection:
         yield f"No explainer in this run is good enough for {model}: don't show analysts their reasons."
         yield from (f"{each.name} scores {each.score:.2f} and {each.objection}." for each in ranked[:3])
         return
-    if advice and not advice["explainer"]:
-        yield f"No explainer is good enough within the limit. Without it, show analysts {best.name}'s reasons."
-    else:
-        yield f"Show analysts {best.name}'s top {counted(top, 'reason')} for {model}."
+    yield f"Show analysts {best.name}'s top {counted(top, 'reason')} for {model}."
     fixed, rerun = best.overall("fixed_list"), best.overall("same_on_rerun")
     yield f"They carry {best.score:.2f} of what the best {counted(top, 'feature')} could"
     yield f"(a fixed list per class: {_range([fixed])})"
-    yield "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
+    yield (
+        "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
+    )
     if best.seconds is not None:
         yield f"They take {duration(best.seconds)} an alert."
     yield from _weakest([best])
-    yield from (_runner_up(best, other) for other in ranked[1:3] if not advice)
-    unchecked = [name for name in CHECKS if not view.measured(name, best.cell["dataset"], **_axes(best))]
-    if unchecked:
+    yield from (_runner_up(best, other) for other in ranked[1:3] if not view.advice)
+    if unchecked := [name for name in CHECKS if name not in best.checked]:
         yield f"Not checked: {listed(unchecked)}."
 
 
@@ -195,12 +194,19 @@ def _shortcuts(view: View, dataset: str) -> Iterator[str]:
 
 def _advised(view: View, advice: dict[str, Any]) -> list[Block]:
     limit = f"At {duration(advice['limit_seconds'])} an alert for {advice['model']} on {advice['dataset']}"
+    slow = [
+        f"{each['explainer']} {duration(each['p95_seconds'])}" for each in advice["candidates"] if each["score"] is None
+    ]
+    unscored = Notes([f"Not scored, as too slow (95th percentile): {listed(slow)}."] if slow else [])
     if not advice["explainer"] or view.objection(advice):
-        return [Answer([f"{limit}, no explainer that was tried is both fast enough and good enough."])]
-    times = f"{duration(advice['median_seconds'])} at the median and {duration(advice['p95_seconds'])} at the 95th"
-    confirmed = "Other alerts confirm it." if advice["confirmed"] else "Other alerts did not confirm it."
-    said = f"{limit}, ship {advice['explainer']}. It scores {advice['score']:.2f}, in {times} percentile. {confirmed}"
-    return [Answer([said]), Code(advice["lines"])]
+        return [Answer([f"{limit}, no explainer that was tried is both fast enough and good enough."]), unscored]
+    sentences = [
+        f"{limit}, ship {advice['explainer']}, the cheapest that passes and is within noise of the best.",
+        f"It scores {advice['score']:.2f}, in {duration(advice['median_seconds'])} at the median",
+        f"and {duration(advice['p95_seconds'])} at the 95th percentile.",
+        "Other alerts confirm it." if advice["confirmed"] else "Other alerts did not confirm it.",
+    ]
+    return [Answer([" ".join(sentences)]), Code(advice["lines"]), unscored]
 
 
 def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
@@ -211,7 +217,7 @@ def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
             each.overall("fixed_list"),
             each.overall("same_on_rerun"),
             each.seconds and 1000 * each.seconds,
-            each.objection or "passes",
+            each.objection or f"passes {'all' if len(each.checked) == len(CHECKS) else ' and '.join(each.checked)}",
         ]
         for each in ranked
     ]
@@ -236,10 +242,6 @@ def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Tab
 
 def _tone(candidate: Candidate, ranked: Sequence[Candidate]) -> str:
     return "failed" if candidate.objection else "recommended" if candidate is ranked[0] else "acceptable"
-
-
-def _axes(candidate: Candidate) -> dict[str, str | None]:
-    return {"model": candidate.cell["model"], "explainer": candidate.cell["explainer"]}
 
 
 def _range(values: Sequence[float | None]) -> str:

@@ -8,7 +8,7 @@ from exai_bench.report import answer, checks
 from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, counted, leaves, listed
 from exai_bench.report.scorecard import comparisons
 from exai_bench.report.view import View, group_by, is_control, member, title, top_features, verdict_counts
-from exai_bench.study.results import FAILING, CellResult, label
+from exai_bench.study.results import FAILING, CellResult, label, unknown_metrics
 
 NOT_PASSED = ("error", "drifted", "failed", "known")  # the gravest first
 FEW_CELLS = 8
@@ -34,7 +34,7 @@ def opening(view: View) -> list[Block]:
         *_answer(view),
         *([] if _has_answer(view) else comparisons(view)),
         _why(_with_verdict(view, *FAILING), "Why cells failed") if few_failing else _shortfalls(view, FAILING),
-        Notes([*_notes(view), *view.results["notices"]]),
+        Notes([*_notes(view), *view.results["notices"], *unknown_metrics(view.results)]),
         Group(f"Cells that did not pass, or were skipped ({len(cells)})", why, folded=True),
     ]
 

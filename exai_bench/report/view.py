@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast, get_args
 
 from exai_bench.metrics import METRICS
-from exai_bench.metrics.score import area
+from exai_bench.metrics.stats import area
 from exai_bench.report.charts import EXPLAINER_COLOURS, MODEL_COLOURS, styles
+from exai_bench.specs import base_name
 from exai_bench.study.config import thresholds
 from exai_bench.study.results import CellResult, ExplanationResult, Results, Verdict, all_cells
 
@@ -18,7 +19,6 @@ _WORDS = r"[\w()&+-]+(?: [\w()&+-]+)+"  # such as `Jane Doe`, but not the end of
 FOLDERS = re.compile(rf"(?<![\w/\\.:<>~-])(?:[A-Za-z]:|file://)?[/\\]+(?:(?:{_NAME}|{_WORDS})[/\\]+)+")
 CHECKS = ("reasons", "blinded_model", "planted_shortcut")  # an explainer that fails one is never recommended
 CONTROLS = ("random", "lookup")
-ATTACKS = ("robustness", "biased_rule")
 FOOLED = 0.2  # of rows with the decoy first, for files that don't say whether an explainer was fooled
 
 
@@ -71,9 +71,9 @@ class View:
 
     def algorithm(self, entry: Mapping[str, Any]) -> str:
         """Name the algorithm behind an entry of a SHAP explainer that picks one to suit the model, or return ""."""
-        if (entry["explainer"] or "").partition(":")[0] not in ("shap", "shap-defaults"):
+        if base_name(entry["explainer"] or "") not in ("shap", "shap-defaults"):
             return ""
-        if entry.get("metric") in ATTACKS:
+        if "metric" in entry and METRICS[entry["metric"]].attacks:
             return "Kernel SHAP"
         shared = [each for each in self.results["explanations"] if _axes(each) == _axes(entry)]
         reasons = self.cell("reasons", *_axes(entry))
@@ -121,7 +121,7 @@ def _derive_newer_figures(cell: CellResult) -> None:
 
 
 def is_control(explainer: str) -> bool:
-    return explainer.partition(":")[0] in CONTROLS
+    return base_name(explainer) in CONTROLS
 
 
 def has_score(cell: CellResult) -> bool:

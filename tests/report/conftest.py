@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from exai_bench import report
-from exai_bench.metrics import CELL_METRICS
+from exai_bench.metrics import METRICS
+from exai_bench.metrics.base import Score
 from exai_bench.metrics.biased_rule import Bias, Ranks, SweepPoint
 from exai_bench.metrics.classifier import Classifier
 from exai_bench.metrics.common_features import CommonFeatures
@@ -24,14 +25,25 @@ from exai_bench.metrics.sparsity import Sparsity
 from exai_bench.metrics.stability import Stability
 from exai_bench.metrics.wilcoxon import Pair, Wilcoxon
 from exai_bench.profile import Profile
-from exai_bench.study.cell import result
-from exai_bench.study.settings import Key, default_thresholds
+from exai_bench.study.config import thresholds
+from exai_bench.study.spec import Key
 
 FEATURES = ["<script>", "=1+1", "$a_b$", "50%", "a|b & {c}", "[x]^~\\#", "_under", "bytes", "port", "flag"]
 CLASSES = ["Normal", "<b>DoS</b>", "-1%"]
 IMPORTANCE = np.linspace(1, 0.1, len(FEATURES)).tolist()
 EXAMPLE = Example([*IMPORTANCE, 0.0], [*np.negative(IMPORTANCE), 2.0])
 HALF = {"score": 0.5, "interval": (0.49, 0.51)}
+
+
+def result(key, verdict, reason, record=None):
+    detail = asdict(record) if record else {}
+    cell = {"score": None, "interval": None, "control": None, "spread": 0.0}
+    cell = {name: detail.pop(name, default) for name, default in cell.items()}
+    cell |= {"members": detail.pop("members")} if "members" in detail else {}
+    cell |= {"watched": record.watched() if record else {}, "verdict": verdict, "reason": reason, "fallback": ""}
+    return (
+        {axis: getattr(key, axis) for axis in ("metric", "dataset", "model", "explainer")} | cell | {"detail": detail}
+    )
 
 
 def _of_cell():
@@ -115,7 +127,7 @@ def _checks(dataset, model, explainer):
         "planted_shortcut": {"features": FEATURES[:2], "class_name": CLASSES[1], "rows": 20, "basis": "retrained"},
     }  # fmt: skip
     for metric, detail in details.items():
-        yield result(Key(metric, dataset, model, explainer), "passed", "") | HALF | {"detail": detail}
+        yield result(Key(metric, dataset, model, explainer), "passed", "", Score(**HALF)) | {"detail": detail}
 
 
 def _algorithm(model, explainer):
@@ -140,17 +152,18 @@ def _results(datasets=("nsl-kdd",), models=("rf", "svm"), explainers=("shap", "l
         "signed": IMPORTANCE, "sketch": IMPORTANCE, "noise": [0.001] * len(FEATURES),
     }  # fmt: skip
     results = {
-        "format": 1, "complete": True, "created": "2025-01-01T00:00:00+00:00", "command": "pytest benchmarks",
+        "format": 2, "metrics": list(METRICS), "complete": True,
+        "created": "2025-01-01T00:00:00+00:00", "command": "pytest benchmarks",
         "profile": "quick", "seed": 0, "settings": asdict(Profile.named("quick")), "stock": False,
-        "thresholds": default_thresholds(), "packages": {"shap": "0.46.0"}, "machine": {"id": "here"}, "notices": [],
+        "thresholds": thresholds(), "packages": {"shap": "0.46.0"}, "machine": {"id": "here"}, "notices": [],
         "datasets": dict.fromkeys(datasets, data),
         "models": [{"dataset": d, "model": m, "predictions": [0.5], "notes": []} for d, m in product(datasets, models)],
         "explanations": [
             {"dataset": d, "model": m, "explainer": e} | explanation | {"algorithm": _algorithm(m, e)}
             for d, m, e in product(datasets, models, explainers)
         ],
-        "cells": [cell for cell in cells if cell["metric"] in CELL_METRICS],
-        "analyses": [cell for cell in cells if cell["metric"] not in CELL_METRICS],
+        "cells": [cell for cell in cells if METRICS[cell["metric"]].from_paper],
+        "analyses": [cell for cell in cells if not METRICS[cell["metric"]].from_paper],
     }  # fmt: skip
     return json.loads(json.dumps(results))
 

@@ -102,7 +102,7 @@ def test_shortcuts_are_named_with_their_class(results, pick, everywhere):
 def test_the_answer_follows_the_advice(results, everywhere):
     for text in everywhere(results | {"advice": [ADVICE]}):
         assert "Show analysts LIME's" in text
-        assert "At 50 ms an alert for rf on nsl-kdd, ship lime." in text
+        assert "At 50 ms an alert for rf on nsl-kdd, ship lime," in text
         assert ADVICE["lines"][0] in text
         assert "exai-bench advise" not in text
 

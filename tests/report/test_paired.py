@@ -33,7 +33,10 @@ def test_the_sharper_figures_decide_and_the_papers_stand_beside_them(results_of,
     for metric in ("descriptive_accuracy", "completeness"):
         rescore(results, metric, 0.99, explainer="lime")
         assert paired(results, metric).verdict == "can't tell"
-    pick(results, "descriptive_accuracy", explainer="shap")[0]["detail"]["masked"] |= {"area": 0.7, "interval": [0.6, 0.8]}
+    pick(results, "descriptive_accuracy", explainer="shap")[0]["detail"]["masked"] |= {
+        "area": 0.7,
+        "interval": [0.6, 0.8],
+    }
     detail = pick(results, "completeness", explainer="shap")[0]["detail"]
     detail["remaining"] = [1.0, 0.0, 0.0]
     for cell in pick(results, "completeness"):  # as in format 1

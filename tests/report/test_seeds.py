@@ -1,11 +1,11 @@
 import csv
-import json
 
 import pytest
 
 from exai_bench import report
 from exai_bench.cli import main
 from exai_bench.errors import InputError
+from exai_bench.study.results import write
 
 
 @pytest.fixture
@@ -52,11 +52,21 @@ def test_unlike_runs_are_refused(runs, tmp_path, change, message):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["results.json", "results.csv", "summary.md"])
+def test_only_an_earlier_report_over_seeds_is_overwritten(runs, tmp_path, name):
+    for _ in range(2):
+        report.write_seeds(runs, tmp_path / "ours")
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=name):
+        report.write_seeds(runs, tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_the_command_reports_on_several_runs(runs, pick, lose, tmp_path):
     lose(pick(runs[2], "stability")[0], "error", "It raised.")
     files = [tmp_path / f"{run['seed']}.json" for run in runs]
     for file, run in zip(files, runs, strict=True):
-        file.write_text(json.dumps(run))
+        write(run, file)
     assert main(["report", *map(str, files), "--out", str(tmp_path / "all")]) == 0
     summary = (tmp_path / "all" / "summary.md").read_text(encoding="utf-8")
     assert "seeds 0, 1, 2" in summary

@@ -1,5 +1,4 @@
 import csv
-import json
 import re
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from exai_bench.models import MODELS
 from exai_bench.report.charts import MODEL_COLOURS, Axis, styles
 from exai_bench.report.view import View
 from exai_bench.study import baseline
-from exai_bench.study.results import all_cells, read
+from exai_bench.study.results import all_cells, read, write
 
 
 def test_a_whole_run_fills_every_section(results_of):
@@ -45,7 +44,9 @@ def test_a_speed_ratio_matches_the_times_beside_it(results_of, rescore, pick):
         cell["detail"]["timings"][0]["seconds_per_row"] = [0.1]
     for cell in pick(results, "efficiency", explainer="kernel-shap"):
         cell["detail"]["timings"].pop()
-    ratios = re.findall(r"([\d.]+) +([\d.]+) +Tree/Kernel SHAP ([\d.]+)x faster$", report.closing_table(results), re.MULTILINE)
+    ratios = re.findall(
+        r"([\d.]+) +([\d.]+) +Tree/Kernel SHAP ([\d.]+)x faster$", report.closing_table(results), re.MULTILINE
+    )
     assert len(ratios) == 2
     assert all(float(slow) / float(fast) == pytest.approx(float(ratio), rel=0.02) for fast, slow, ratio in ratios)
 
@@ -182,7 +183,7 @@ def test_an_axis_holds_its_values(top):
 
 
 def test_the_whole_matrix_is_small_and_needs_no_heavy_library(results_of, tmp_path):
-    (tmp_path / "results.json").write_text(json.dumps(results_of(["a", "b", "c", "d"], list(MODELS))))
+    write(results_of(["a", "b", "c", "d"], list(MODELS)), tmp_path / "results.json")
     script = (
         "import sys, pathlib; from exai_bench import report; from exai_bench.study.results import read;"
         "report.write(read(pathlib.Path()), pathlib.Path());"
