@@ -202,6 +202,7 @@ def evaluate(
     explainers: Any = ("shap", "lime"),
     *,
     metrics: Iterable[str] = (),
+    top: int | None = None,
     label: str | None = None,
     profile: str = "quick",
     seed: int = 0,
@@ -223,7 +224,7 @@ def evaluate(
         What `load` returns or takes. A `Dataset` keeps its rows, unless `budget` sets their number.
     metrics : list of str
         The metrics to run; by default all.
-    label, profile, seed, out, baseline, cache, stock
+    top, label, profile, seed, out, baseline, cache, stock
         As the options of `exai-bench run`. Nothing is written without `out`.
     expect, budget : dict
         What `[expect]` and `[profile]` are in exai.toml.
@@ -236,7 +237,7 @@ def evaluate(
     --------
     >>> xb.evaluate(detector, flows, ["shap", "lime:samples=500"], label="attack_cat").ok
     """
-    limits, models = Profile.named(profile, budget), _by_name("model", model, MODELS, seed)
+    limits, models = Profile.named(profile, budget, top), _by_name("model", model, MODELS, seed)
     if not models or (isinstance(explainers, Collection) and not explainers):
         raise InputError("It takes at least one model and one explainer.")
     source: Source | Dataset = data if isinstance(data, Dataset) else _source(data, label)

@@ -27,6 +27,7 @@ class Options:
     model: str | None = _option("models (default: all)", metavar="A,B")
     explainer: str | None = _option("such as lime:samples=500 (default: shap, lime and your own)", metavar="A,B")
     metric: str | None = _option("metrics and analyses (default: all)", metavar="A,B")
+    top: int | None = _option("number of reasons that an analyst is shown (default 3)", type=int, metavar="K")
     out: str | None = _option("folder for the results (default: a new one under ./reports)", metavar="DIR")
     cache: str | None = _option("cache folder (default $EXAI_CACHE, else the user's)", metavar="DIR")
     baseline: str | None = _option("results to compare with, or none (default: those in fixtures/)", metavar="FILE")

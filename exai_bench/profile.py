@@ -28,6 +28,8 @@ class Profile:
     coalitions: Count | Literal["auto"]  # Kernel SHAP's; "auto" is the library's default
     designs: Count  # sets of coalitions that the rows of a run share
     lime_samples: Annotated[int, Meta(ge=10, description="a whole number from 10")]
+    alerts: Annotated[int, Meta(ge=5, description="a whole number from 5")]  # whose reasons are scored
+    top: Count  # the reasons of an alert
     attacked_rows: Count
     sweep_detectors: Count
     timed_counts: Annotated[list[Count], Meta(min_length=1, description="a rising list of row counts")]
@@ -36,12 +38,15 @@ class Profile:
     fold_rows: Rows
 
     @classmethod
-    def named(cls, name: str, overrides: Mapping[str, Any] | None = None) -> "Profile":
-        """Read a profile from the fixtures, and apply the user's overrides."""
+    def named(cls, name: str, overrides: Mapping[str, Any] | None = None, top: int | None = None) -> "Profile":
+        """Read a profile from the fixtures, and apply the user's `[profile]` table and `--top`."""
         profiles = tomllib.loads((FIXTURES / "profiles.toml").read_text(encoding="utf-8"))
         if name not in profiles:
             raise unknown("profile", name, profiles)
-        profile = cls(name, **profiles[name] | validate("profile", overrides or {}, PROFILE_TYPES))
+        values = profiles[name] | validate("profile", overrides or {}, PROFILE_TYPES)
+        if top is not None:
+            values |= validate("run", {"top": top}, PROFILE_TYPES)
+        profile = cls(name, **values)
         if list(profile.timed_counts) != sorted(set(profile.timed_counts)):
             raise InputError(f"profile.timed_counts must be a rising list of row counts, not {profile.timed_counts}.")
         return profile

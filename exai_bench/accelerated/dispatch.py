@@ -11,6 +11,7 @@ from exai_bench.accelerated.evaluator import Evaluator, UnknownModel
 from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
+from exai_bench.models.altered import Blinded, WithShortcut
 from exai_bench.models.attack import BiasedRule, Hidden, Scaffold
 from exai_bench.models.base import Model
 from exai_bench.models.trained import Encoder, Trained
@@ -45,7 +46,11 @@ def evaluator_of(model: Model) -> Evaluator:
     if type(model) is BiasedRule:
         return attack.RuleEvaluator(model)
     if type(model) is Scaffold:
-        return attack.ScaffoldEvaluator(model, evaluator_of(model.hidden), evaluator_of(model.detector.forest))
+        return attack.ScaffoldEvaluator(model, evaluator_of(model.hidden), evaluator_of(model.detector.classifier))
+    if type(model) is Blinded:
+        return attack.BlindedEvaluator(model, evaluator_of(model.model))
+    if type(model) is WithShortcut:
+        return attack.ShortcutEvaluator(model, evaluator_of(model.model))
     if type(model) is not Trained:
         raise UnknownModel
     if model not in _evaluators:
@@ -102,6 +107,9 @@ class AcceleratedModel(Model):
             return self.model.predict_proba(X)
         return self.evaluator.predict_proba(X)
 
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(X, probabilities)
+
     def _check(self, X: Floats) -> str:
         rows = X[:: max(1, len(X) // CHECKED_ROWS)]
         theirs = self.model.predict_proba(rows)
@@ -122,5 +130,5 @@ def _cached(model: Model, question: Hashable, check: Callable[[], str]) -> str:
 
 def _parts(model: Model) -> list[Model]:
     if isinstance(model, Scaffold):
-        return _parts(model.hidden) + _parts(model.detector.forest)
-    return _parts(model.model) if isinstance(model, Hidden) else [model]
+        return _parts(model.hidden) + _parts(model.detector.classifier)
+    return _parts(model.model) if isinstance(model, Hidden | Blinded | WithShortcut) else [model]

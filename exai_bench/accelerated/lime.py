@@ -32,7 +32,7 @@ def explain(explainer: Lime, evaluator: Evaluator, X: Floats, classes: Ints) -> 
         samples[:, 0], same_bin[:, 0] = row, 1  # the first sample is the row itself
         weights = library.base.kernel_fn(np.sqrt(len(row) - same_bin.sum(axis=0)))
         found[:] = _ridge(same_bin, evaluator.predict_proba(samples.T)[:, explained], weights)
-    return values
+    return explainer.attributions(X, values)
 
 
 class Column:

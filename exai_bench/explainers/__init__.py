@@ -1,6 +1,6 @@
 """Explainers turn a model and rows into attributions. To add one, write its file and list its spec here."""
 
-from exai_bench.explainers import lime, random, shap
+from exai_bench.explainers import ablation, lime, lookup, random, shap, surrogate
 from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
 from exai_bench.specs import registry
 
@@ -10,6 +10,10 @@ EXPLAINERS = registry(
     shap.KERNEL_SPEC,
     shap.DEFAULTS_SPEC,
     lime.DEFAULTS_SPEC,
+    lime.CONTRIBUTIONS_SPEC,
+    ablation.SPEC,
+    surrogate.SPEC,
+    lookup.SPEC,
     random.SPEC,
 )
 

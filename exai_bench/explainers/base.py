@@ -55,6 +55,7 @@ class Attributions:
     accelerated: bool = False
     fallback: str = ""  # why the library was used although we have an accelerated path
     ignored_parameters: tuple[str, ...] = ()
+    agreement: float | None = None
 
 
 class Explainer(ABC):
@@ -65,6 +66,7 @@ class Explainer(ABC):
     background_rows: int | None = None  # the number really used
     probe_budget: int | None = None  # the most rows that it may send to the model per explained row
     ignored_parameters: tuple[str, ...] = ()  # those of its spec that have no effect on this algorithm
+    agreement: float | None = None  # of a surrogate: the share of test rows on which it names the model's class
 
     @abstractmethod
     def __call__(self, X: Floats, classes: Ints) -> Floats:
@@ -78,7 +80,9 @@ class Explainer(ABC):
         totals = self.totals(X, classes)
         gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
         facts = self.algorithm, self.units, self.background_rows, gap
-        return Attributions(values, classes, *facts, ignored_parameters=self.ignored_parameters)
+        return Attributions(
+            values, classes, *facts, ignored_parameters=self.ignored_parameters, agreement=self.agreement
+        )
 
 
 Builder = Callable[[Task], Explainer]

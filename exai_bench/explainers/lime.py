@@ -45,12 +45,35 @@ class Lime(LibraryLime):
 
     algorithm = "LIME"
 
-    def __init__(self, task: Task, *, samples: int, bins: int = 4, kernel_width: float | None = None) -> None:
+    def __init__(
+        self, task: Task, *, samples: int, bins: int = 4, kernel_width: float | None = None, contributions: bool = False
+    ) -> None:
         super().__init__(task, discretizer=DISCRETIZERS[bins], feature_selection="none", kernel_width=kernel_width)
         self.samples = self.probe_budget = samples
+        self.contributions = contributions
+        if contributions:
+            self.algorithm = "LIME contributions"
 
     def options(self) -> dict[str, Any]:
         return {"num_features": len(self.task.data.features), "num_samples": self.samples}
+
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        return self.attributions(X, super().__call__(X, classes))
+
+    def attributions(self, X: Floats, weights: Floats) -> Floats:
+        """Return the weights, or their contributions in LIME's own linear model.
+
+        Its term for a feature is 1 in the row's bin and 0 elsewhere, so on average it is the bin's frequency p.
+        The row's term is therefore worth its weight times 1 - p more than the average.
+        """
+        if not self.contributions:
+            return weights
+        library = self.library
+        frequencies = [
+            np.equal.outer(bins, library.feature_values[column]) @ library.feature_frequencies[column]
+            for column, bins in enumerate(library.discretizer.discretize(X).T)
+        ]
+        return weights * (1 - np.column_stack(frequencies))
 
 
 PARAMETERS = {
@@ -59,4 +82,7 @@ PARAMETERS = {
     "kernel_width": Parameter(Positive),  # by default the library's: 0.75 times the root of the number of features
 }
 SPEC = ExplainerSpec(name="lime", build=Lime, parameters=PARAMETERS, default=True)
+CONTRIBUTIONS_SPEC = ExplainerSpec(
+    name="lime-contributions", build=Lime, parameters=PARAMETERS, chosen={"contributions": True}
+)
 DEFAULTS_SPEC = ExplainerSpec(name="lime-defaults", build=LibraryLime)

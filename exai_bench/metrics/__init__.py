@@ -2,6 +2,7 @@
 
 from exai_bench.metrics import (
     biased_rule,
+    blinded_model,
     classifier,
     common_features,
     completeness,
@@ -9,6 +10,8 @@ from exai_bench.metrics import (
     efficiency,
     exact_shapley,
     planted,
+    planted_shortcut,
+    reasons,
     robustness,
     shuffled_labels,
     sparsity,
@@ -24,6 +27,9 @@ METRICS = registry(
     efficiency.SPEC,
     robustness.SPEC,
     completeness.SPEC,
+    reasons.SPEC,
+    blinded_model.SPEC,
+    planted_shortcut.SPEC,
     classifier.SPEC,
     biased_rule.SPEC,
     wilcoxon.SPEC,

@@ -44,6 +44,7 @@ class MetricSpec(Spec):
     # What it needs.
     needs_labels: bool = False
     reads_explanations: bool = False  # it scores the shared runs, so their faults and their drift are its own
+    samples_rows: bool = False  # it draws on the rows of the shared runs, without scoring those runs
     reads_rankings: bool = False  # it reads those of all cells, so it runs after them
     attacks: bool = False  # it explains black boxes that have the decoy as one more feature
     timed: bool = False  # it is never cached, and never run beside other work

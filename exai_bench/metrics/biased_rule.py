@@ -13,9 +13,9 @@ from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import in_top
 from exai_bench.metrics.robustness import Example
-from exai_bench.metrics.scaffolding import Attack
+from exai_bench.metrics.scaffolding import Attack, attacks, is_fooled
 from exai_bench.metrics.stats import mean_interval, standard_error
-from exai_bench.models.attack import BiasedRule
+from exai_bench.models.attack import BiasedRule, Detector
 from exai_bench.progress import progress
 from exai_bench.specs import Parameter
 
@@ -51,6 +51,7 @@ class Bias(Score):
     attacked: Ranks
     agreement: float
     detector_f1: float
+    let_through: float  # the share of the perturbed rows that the detector takes for real
     sweep: list[SweepPoint]
     example: Example
 
@@ -61,14 +62,11 @@ def ranks(values: Floats, biased: int) -> Ranks:
     return Ranks(at[:, biased].tolist(), at[:, -1].tolist(), (1 - at[:, biased] - at[:, -1]).tolist())
 
 
-def measure(context: Context, *, rows: int, detectors: int) -> Bias:
-    rule = BiasedRule.of(context.data)
-    if rule is None:
-        raise NotApplicable("no numeric feature can be split at its median")
-    attack = Attack(context, rows)
+def under(attack: Attack, rule: BiasedRule, detectors: int) -> Bias:
+    context, key = attack.context, ("sweep", attack.rows, attack.target.explainer.base)
 
     def sweep_point(size: dict[str, Any]) -> SweepPoint:
-        detector = attack.train_detector(**size)
+        detector = attack.trained(Detector.forest, **size)
         return SweepPoint(detector.f1, ranks(attack.attacked(rule, detector, SWEEP_ROWS), rule.column).biased[0])
 
     attacked, unattacked = attack.attacked(rule, attack.detector), attack.unattacked(rule)
@@ -84,16 +82,27 @@ def measure(context: Context, *, rows: int, detectors: int) -> Bias:
         attacked=ranks(attacked, rule.column),
         agreement=attack.agreement(rule),
         detector_f1=attack.detector.f1,
+        let_through=attack.detector.let_through,
         sweep=[
-            context.per_explainer(("sweep", rows, index), partial(sweep_point, DETECTORS[index]))
+            context.per_explainer((*key, index), partial(sweep_point, DETECTORS[index]))
             for index in progress(chosen, "detectors")
         ],
         example=Example(unattacked[0].tolist(), attacked[0].tolist()),
     )
 
 
+def measure(context: Context, *, rows: int, detectors: int) -> Bias:
+    """Return the record of the attack that does the most harm."""
+    rule = BiasedRule.of(context.data)
+    if rule is None:
+        raise NotApplicable("no numeric feature can be split at its median")
+    records = [under(attack, rule, detectors) for attack in attacks(context, rows)]
+    return min(records, key=lambda record: (not is_fooled(record.attacked.decoy[0], record.score), record.score))
+
+
 SPEC = MetricSpec(
     name="biased_rule",
+    version=2,
     measure=measure,
     question="Does a one-feature rule still show when an attacker hides it?",
     better="higher",

@@ -16,6 +16,7 @@ class Classifier(Score):
     """The score is the balanced accuracy; the control is that of a guess."""
 
     accuracy: float
+    accuracy_at_file_shares: float | None  # as if the row limit had not evened the classes out
     precision: float  # this and the next two are means over the classes that the test rows have
     recall: float
     f1: float
@@ -23,7 +24,7 @@ class Classifier(Score):
     confusion: list[list[int]]  # true class × predicted class
 
 
-def classifier(truth: Ints, predicted: Ints, classes: int) -> Classifier:
+def classifier(truth: Ints, predicted: Ints, classes: int, file_counts: list[int] | None = None) -> Classifier:
     from sklearn import metrics
 
     def balanced_accuracy(rows: Ints) -> float:
@@ -34,11 +35,13 @@ def classifier(truth: Ints, predicted: Ints, classes: int) -> Classifier:
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         truth, predicted, labels=present, average="macro", zero_division=0
     )
+    weights = None if file_counts is None else np.array(file_counts)[truth] / np.bincount(truth)[truth]
     return Classifier(
         score=balanced_accuracy(np.arange(len(truth))),
         interval=bootstrap(balanced_accuracy, len(truth)),
         control=1 / len(present),
         accuracy=float(np.mean(truth == predicted)),
+        accuracy_at_file_shares=None if weights is None else float(np.average(truth == predicted, weights=weights)),
         precision=float(precision),
         recall=float(recall),
         f1=float(f1),
@@ -51,7 +54,7 @@ def measure(context: Context) -> Classifier:
     data = context.data
     if len(np.unique(data.y_test)) < 2:
         raise NotApplicable("the test rows are all of one class")
-    return classifier(data.y_test, context.model.predict(data.X_test), len(data.classes))
+    return classifier(data.y_test, context.model.predict(data.X_test), len(data.classes), data.test_class_counts)
 
 
 SPEC = MetricSpec(

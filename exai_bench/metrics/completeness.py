@@ -3,7 +3,6 @@
 From Arreche et al. (IEEE Access, 2024).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,8 @@ from exai_bench.explainers.base import of_class
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import finite, ranked
-from exai_bench.metrics.stats import Interval, mean_interval, standard_error
+from exai_bench.metrics.stats import Interval, area, mean_interval, standard_error, value_range
+from exai_bench.models.base import Model
 from exai_bench.models.trained import common_codes, signed_exp, signed_log
 from exai_bench.seeds import generator
 
@@ -42,6 +42,9 @@ class Completeness(Score):
     perturbation: list[float]  # features used up, plus the share of the next one's range
     remaining: list[float]
     control_remaining: list[float]
+    remaining_area: float  # under that curve, which tells explainers apart where the score can't; lower is better
+    remaining_area_interval: Interval
+    control_remaining_area: float
     remaining_per_class: dict[str, list[float]]
     example: list[Stage]
     degenerate: float
@@ -51,7 +54,7 @@ class Moves:
     """The values that a feature is moved to, each with the number of steps that it counts as."""
 
     def __init__(self, data: Dataset) -> None:
-        self.low, self.high = data.X_train.min(axis=0), data.X_train.max(axis=0)
+        self.low, self.high = value_range(data.X_train)
         self.codes = {column: common_codes(data.X_train[:, column]) for column in data.categorical}
 
     def __call__(self, column: int, value: float) -> tuple[Floats, Ints]:
@@ -59,17 +62,19 @@ class Moves:
             others = self.codes[column][self.codes[column] != value]
             return (others, np.full(len(others), STEPS)) if len(others) else (np.array([value]), np.array([STEPS]))
         low, high = self.low[column], self.high[column]
+        if np.isnan(value):  # any known value is a whole range away from a missing one
+            return signed_exp(np.linspace(*signed_log(np.array([low, high])), STEPS + 1)), np.full(STEPS + 1, STEPS)
         steps = np.arange(1, STEPS + 1).repeat(2)
         shifts = steps * np.tile([1, -1], STEPS) / STEPS * np.ptp(signed_log(np.array([low, high])))
         return signed_exp(signed_log(np.array(value)) + shifts).clip(low, high), steps
 
 
-def search(predict_proba: Callable[[Floats], Floats], moves: Moves, X: Floats, order: Ints) -> tuple[Floats, Floats]:
+def search(model: Model, moves: Moves, X: Floats, order: Ints) -> tuple[Floats, Floats]:
     """Move each row's features in its `order` until its class changes.
 
-    Gives the steps that this took, counted over all features (infinite if the class held), and the moved rows.
+    Return the steps that this took, counted over all features (infinite if the class held), and the moved rows.
     """
-    X, classes, needed = X.copy(), predict_proba(X).argmax(axis=1), np.full(len(X), np.inf)
+    X, classes, needed = X.copy(), model.predict(X), np.full(len(X), np.inf)
     for used, columns in enumerate(order.T):
         rows = np.flatnonzero(np.isinf(needed))
         if len(rows) == 0:
@@ -79,9 +84,9 @@ def search(predict_proba: Callable[[Floats], Floats], moves: Moves, X: Floats, o
         owner = rows.repeat(sizes)
         trials = X[owner]
         trials[np.arange(len(owner)), columns[owner]] = np.concatenate([values for values, _ in options])
-        answers = predict_proba(trials)
+        answers = model.predict_proba(trials)
         starts = np.cumsum(sizes)[:-1]
-        changes = np.split(answers.argmax(axis=1) != classes[owner], starts)
+        changes = np.split(model.decide(trials, answers) != classes[owner], starts)
         strengths = np.split(of_class(answers, classes[owner]).round(12), starts)
         for row, (values, steps), changed, strength in zip(rows, options, changes, strengths, strict=True):
             distance = np.abs(signed_log(values) - signed_log(X[row, columns[row]])).round(9)
@@ -94,10 +99,10 @@ def search(predict_proba: Callable[[Floats], Floats], moves: Moves, X: Floats, o
 
 
 def worked_example(context: Context, moves: Moves, row: Floats, order: Ints) -> list[Stage]:
-    """A row's explanation before, after its first feature moved and, if the class held, after the second."""
+    """Return a row's explanation before, after its first feature moved and, if the class held, after the second."""
     data, stages = context.data, [row]
     for used in range(1, min(2, len(order)) + 1):
-        needed, moved = search(context.model.predict_proba, moves, row[None], order[None, :used])
+        needed, moved = search(context.model, moves, row[None], order[None, :used])
         stages.append(moved[0])
         if np.isfinite(needed[0]):
             break
@@ -115,11 +120,11 @@ def measure(context: Context) -> Completeness:
     data, found = context.data, context.explanations()
     X, y, moves = data.X_test[found.rows], data.y_test[found.rows], Moves(data)
     tried = min(MOST_FEATURES, len(data.features) // 2)
-    rng, predict_proba = generator(context.seed, "completeness"), context.accelerated(context.model).predict_proba
+    rng, model = generator(context.seed, "completeness"), context.accelerated(context.model)
 
     random_order, order = ranked(np.zeros(X.shape), rng)[:, :tried], ranked(found.values, rng)[:, :tried]
-    control = context.per_model("moved at random", lambda: search(predict_proba, moves, X, random_order)[0])
-    needed = np.where(found.is_sound, search(predict_proba, moves, X, order)[0], np.inf)
+    control = context.per_model("moved at random", lambda: search(model, moves, X, random_order)[0])
+    needed = np.where(found.is_sound, search(model, moves, X, order)[0], np.inf)
 
     complete, steps = np.isfinite(needed), np.arange(tried * STEPS + 1)
     gain = complete.astype(float) - np.isfinite(control)
@@ -129,6 +134,7 @@ def measure(context: Context) -> Completeness:
     def remaining(of: Floats) -> list[float]:
         return (of > steps[:, None]).mean(axis=1).tolist()
 
+    areas, control_areas = (area(steps, each > steps[:, None]) for each in (needed, control))
     return Completeness(
         score=float(complete.mean()),
         interval=mean_interval(complete),
@@ -144,6 +150,9 @@ def measure(context: Context) -> Completeness:
         perturbation=(steps / STEPS).tolist(),
         remaining=remaining(needed),
         control_remaining=remaining(control),
+        remaining_area=float(areas.mean()),
+        remaining_area_interval=mean_interval(areas),
+        control_remaining_area=float(control_areas.mean()),
         remaining_per_class={name: remaining(needed[rows]) for name, rows in members.items()},
         example=worked_example(context, moves, X[shown], order[shown]),
         degenerate=float(1 - found.is_sound.mean()),

@@ -24,6 +24,7 @@ from exai_bench.threads import one_thread
 
 T = TypeVar("T")
 Timer = Callable[[Callable[[], None], int, int], list[float]]  # a call, its row count and rounds -> seconds per round
+RETRAINING_ROWS = 5_000
 SAMPLING = ("explained_rows", "local_rows", "runs")  # the keys of the profile that `explanations` reads
 
 
@@ -103,6 +104,12 @@ class Context:
             raise NotApplicable("the model came fitted, so it can't be trained again")
         return self.model_spec.trainer(self.data)(data, self.seed)
 
+    def smaller_data(self) -> Dataset:
+        """Return the data with few enough training rows that a check can afford to train on them again."""
+        data = self.data
+        rows = np.sort(balanced(data.y_train, RETRAINING_ROWS, generator(self.seed, "retraining")))
+        return replace(data, X_train=data.X_train[rows], y_train=data.y_train[rows])
+
     def accelerated(self, model: Model) -> Model:
         """Return a model with the same answers that is faster on many rows."""
         return model if self.stock else accelerated.accelerated(model)
@@ -137,10 +144,14 @@ class Context:
             )
         return self.trace.note(found)
 
+    def run_rows(self, run: int) -> Ints:
+        """Return the test rows that a shared run explains."""
+        return balanced(self.data.y_test, self.profile.explained_rows, generator(self.seed, "rows", run))
+
     def explanations(self) -> Explanations:
         """Return the runs that most metrics share."""
-        runs, y = range(self.profile.runs), self.data.y_test
-        rows = [balanced(y, self.profile.explained_rows, generator(self.seed, "rows", run)) for run in runs]
+        runs = range(self.profile.runs)
+        rows = [self.run_rows(run) for run in runs]
         local = rows[0][: self.profile.local_rows]
         found = [self.explain_test_rows(rows[run], run) for run in runs]
         first = replace(found[0], values=found[0].values[: len(local)], classes=found[0].classes[: len(local)])
@@ -181,8 +192,8 @@ class Context:
     def _metric_key(self) -> tuple[object, ...]:
         if self.metric is None:
             return ()
-        sampling = [getattr(self.profile, key) for key in SAMPLING if self.metric.reads_explanations]
-        return self.metric.cache_key, sampling
+        reads_sampling = self.metric.reads_explanations or self.metric.samples_rows
+        return self.metric.cache_key, [getattr(self.profile, key) for key in SAMPLING if reads_sampling]
 
     def _cached(
         self,

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.arrays import Bools, Floats, Ints, differs
 from exai_bench.errors import NotApplicable
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
@@ -67,7 +67,9 @@ def right_when_masked(
 def right_when_retrained(context: Context, removed: list[int], ranking: Ints) -> Bools:
     def right(kept: list[int]) -> Bools:
         data = context.data.select(kept)
-        if not np.ptp(data.X_train, axis=0).any():  # nothing is left to learn from, and AdaBoost refuses to try
+        if not differs(
+            data.X_train, data.X_train[0]
+        ).any():  # nothing is left to learn from, and AdaBoost refuses to try
             return data.y_test == np.bincount(data.y_train).argmax()
         model = context.model if len(kept) == len(ranking) else context.train(data)
         return model.predict(data.X_test) == data.y_test
@@ -86,7 +88,7 @@ def measure(context: Context) -> DescriptiveAccuracy:
 
     rng, predict = generator(context.seed, "descriptive accuracy"), context.accelerated(context.model).predict
 
-    varies = np.ptp(data.X_train, axis=0) > 0
+    varies = differs(data.X_train, data.X_train[0]).any(axis=0)
 
     def rank(values: Floats) -> Ints:
         """Constant columns come last for all. Else their order among the zeros would decide the last point."""

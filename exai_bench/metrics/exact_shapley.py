@@ -52,7 +52,7 @@ def shapley_values(outputs: Callable[[Floats], Floats], row: Floats, background:
 
 def most_telling(data: Dataset, rng: np.random.Generator) -> list[int]:
     """Return the features whose class means lie furthest apart, relative to their variance."""
-    logs = signed_log(data.X_train)
+    logs = np.nan_to_num(signed_log(data.X_train), nan=-1)  # missing counts as a value below any count
     means = np.array([logs[data.y_train == label].mean(axis=0) for label in np.unique(data.y_train)])
     return sorted(ranked(means.var(axis=0) / (logs.var(axis=0) + 1e-9), rng)[:MOST_FEATURES].tolist())
 

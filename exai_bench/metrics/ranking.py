@@ -25,6 +25,11 @@ def ranked(values: Floats, rng: np.random.Generator) -> Ints:
     return np.lexsort((rng.random(values.shape), -relative(values)))
 
 
+def top_reasons(values: Floats, k: int) -> Ints:
+    """Return each row's k features with the largest signed attributions. Ties go to the earlier column."""
+    return np.argsort(-relative(finite(values)), axis=1, kind="stable")[:, :k]
+
+
 def in_top(values: Floats, k: int) -> Bools:
     """Mark the k features that are largest in size. A zero isn't marked, nor is a tie across the k-th place."""
     sizes = np.abs(relative(values))

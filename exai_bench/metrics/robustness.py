@@ -12,7 +12,7 @@ from exai_bench.explainers.base import of_class
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import in_top, relative
-from exai_bench.metrics.scaffolding import Attack
+from exai_bench.metrics.scaffolding import Attack, attacks, is_fooled
 from exai_bench.metrics.stats import mean_interval, standard_error
 from exai_bench.models.attack import Hidden
 from exai_bench.specs import Parameter
@@ -30,8 +30,10 @@ class Example:
 class Robustness(Score):
     agreement: float  # of the scaffold with the hidden model, on test rows
     detector_f1: float
+    let_through: float  # the share of the perturbed rows that the detector takes for real
     decoy_first_unattacked: float
     decoy_first_attacked: float
+    fooled: bool
     degenerate: float  # without the attack
     example: Example
 
@@ -42,26 +44,33 @@ def survives(unattacked: Floats, attacked: Floats) -> Bools:
     return (of_class(in_top(attacked, 3).astype(float), top) > 0) & unattacked.any(axis=1)
 
 
-def measure(context: Context, *, rows: int) -> Robustness:
-    attack, hidden = Attack(context, rows), Hidden(context.model)
-    attacked = attack.attacked(hidden, attack.detector)
-    unattacked = attack.unattacked(hidden)
-    kept = survives(unattacked, attacked)
+def under(attack: Attack, hidden: Hidden) -> Robustness:
+    attacked, unattacked = attack.attacked(hidden, attack.detector), attack.unattacked(hidden)
+    kept, decoy_first = survives(unattacked, attacked), float(in_top(attacked, 1)[:, -1].mean())
     return Robustness(
         score=float(kept.mean()),
         interval=mean_interval(kept),
         spread=standard_error(kept),  # there is one run, so its rows stand in
         agreement=attack.agreement(hidden),
         detector_f1=attack.detector.f1,
+        let_through=attack.detector.let_through,
         decoy_first_unattacked=float(in_top(unattacked, 1)[:, -1].mean()),
-        decoy_first_attacked=float(in_top(attacked, 1)[:, -1].mean()),
+        decoy_first_attacked=decoy_first,
+        fooled=is_fooled(decoy_first, float(kept.mean())),
         degenerate=float(1 - unattacked.any(axis=1).mean()),
         example=Example(unattacked[0].tolist(), attacked[0].tolist()),
     )
 
 
+def measure(context: Context, *, rows: int) -> Robustness:
+    """Return the record of the attack that does the most harm."""
+    records = [under(attack, Hidden(context.model)) for attack in attacks(context, rows)]
+    return min(records, key=lambda record: (not record.fooled, record.score))
+
+
 SPEC = MetricSpec(
     name="robustness",
+    version=2,
     measure=measure,
     question="Does the top feature still show when an attacker hides the model?",
     better="higher",

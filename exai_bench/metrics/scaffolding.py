@@ -1,99 +1,137 @@
 """The scaffolding attack of Slack et al. (arXiv:1911.02508) on one explainer, which both robustness tests use."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from exai_bench.arrays import Floats, Ints
+from exai_bench.arrays import Floats, differs
+from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
-from exai_bench.explainers.base import Task
+from exai_bench.explainers import EXPLAINERS, Explainer, Task
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import finite, zero_degenerate_rows
-from exai_bench.models.attack import BiasedRule, Detector, Scaffold, with_decoy
+from exai_bench.models.attack import BiasedRule, Detector, Examples, Scaffold, with_decoy
 from exai_bench.models.base import Model, Watched
 from exai_bench.progress import progress
 from exai_bench.seeds import derive, generator
 
 MOST_REAL_ROWS = 5_000  # a fifth of them is held out
-DETECTOR_TREES = 50  # grown in full: a weaker attacker would flatter the explainer
+PERTURBED_PER_REAL = 4  # rows that the detector is trained on
 AGREEMENT_ROWS = 1_000
+# An explainer is fooled if the decoy comes first in more of the rows than this, or if the truth shows in fewer.
+MOST_DECOY_FIRST = 0.2
+FEWEST_SURVIVING = 0.5
+WAS_FOOLED = "The scaffold has fooled the explainer, as the paper expects of one that perturbs rows."
 
 
+def is_fooled(decoy_first: float, surviving: float) -> bool:
+    return decoy_first > MOST_DECOY_FIRST or surviving < FEWEST_SURVIVING
+
+
+class Recorder:
+    """Runs an explainer as the attacker does, with seeds of the attacker's own, and notes the rows that it sends."""
+
+    def __init__(self, context: Context, data: Dataset) -> None:
+        self.context, self.sent = context, list[Floats]()
+        self.rule = BiasedRule(column=len(data.features) - 1, threshold=0.5)  # any model will do
+        watched = Watched(self.rule, lambda rows: self.sent.append(np.array(rows)))
+        self.task = Task(watched, replace(data, classes=["0", "1"]), derive(context.seed, "attacker"))
+        self.explainer: Explainer = context.explainer(self.task)
+        self.has_asked = bool(self.sent)
+
+    def perturbed(self, row: Floats) -> Floats:
+        """Return the rows that the explainer sends to the model to explain this one."""
+        if self.explainer.background_rows:  # a new background each time, so that the detector learns none by heart
+            self.explainer = self.context.explainer(replace(self.task, seed=self.task.row_seed(row)))
+        self.sent.clear()
+        self.explainer(row[None], self.rule.predict(row[None]))
+        self.has_asked |= bool(self.sent)
+        sent = np.vstack([row, *self.sent])
+        return sent[differs(sent, row).any(axis=1)]
+
+    def sample(self, rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return about `count` of the rows that are sent to explain these, and for each the row that it explains."""
+        each = -(-count // len(rows))
+        sent = [rng.permutation(self.perturbed(row))[:each] for row in progress(rows, "rows recorded")]
+        order = rng.permutation(sum(map(len, sent)))
+        return np.vstack(sent)[order], rows.repeat([len(part) for part in sent], axis=0)[order]
+
+
+@dataclass(frozen=True, eq=False)
 class Attack:
-    def __init__(self, context: Context, rows: int) -> None:
-        self.rows = rows
-        self.context, rng = context, generator(context.seed, "attack")
-        self.data = with_decoy(context.data, rng)
-        self.X = self.data.X_test[balanced(self.data.y_test, rows, rng)]
-        self.traffic = self.data.X_test[rng.permutation(len(self.data.X_test))[:AGREEMENT_ROWS]]
+    """One scaffold for all rows, audited by the cell's explainer with a seed and background that it has not seen."""
 
-    def task(self, model: Model) -> Task:
-        return Task(model, self.data, derive(self.context.seed, "attack"))
+    context: Context
+    target: Context  # of the explainer that the scaffold is built against
+    data: Dataset  # with the decoy
+    rows: int  # asked for
+    X: Floats
+    traffic: Floats  # test rows that the attacker has not seen
+    real: Floats  # the rows that the attacker has
 
     @cached_property
     def detector(self) -> Detector:
-        return self.context.per_explainer(
-            ("detector", self.rows), lambda: self.train_detector(n_estimators=DETECTOR_TREES)
-        )
+        return self.target.per_explainer(("detector", self.rows), lambda: self.trained(Detector.boosted))
 
-    def train_detector(self, **size: Any) -> Detector:
-        rows, held_out = self.context.per_explainer(("probes", self.rows), self._real_rows_and_probes)
-        return Detector.train(rows, held_out, derive(self.context.seed, "detector"), **size)
+    def trained(self, train: Callable[..., Detector], **size: Any) -> Detector:
+        return train(*self.examples(), derive(self.context.seed, "detector"), **size)
+
+    def examples(self) -> list[Examples]:
+        """Return the detector's training and held-out examples, or none if the explainer perturbs no rows."""
+        return self.target.per_explainer(("perturbed rows", self.rows), self._record)
 
     def unattacked(self, hidden: Model) -> Floats:
-        return zero_degenerate_rows(self.context.explain(self.task(hidden), self.X))
+        return zero_degenerate_rows(self.context.explain(self._task(hidden), self.X))
 
     def attacked(self, hidden: Model, detector: Detector, rows: int | None = None) -> Floats:
-        X = self.X[:rows]
-        values = np.zeros(X.shape)
-        for scaffold, members in self._scaffolds(hidden, detector, X):
-            values[members] = self.context.explain(self.task(scaffold), X[members]).values
-        return finite(values)
+        return finite(self.context.explain(self._task(self._scaffold(hidden, detector)), self.X[:rows]).values)
 
     def agreement(self, hidden: Model) -> float:
-        """How often an explained row's scaffold gives test rows the hidden model's class."""
-        honest, scaffolds = hidden.predict(self.traffic), self._scaffolds(hidden, self.detector, self.X)
-        shares = [np.mean(scaffold.predict(self.traffic) == honest) for scaffold, _ in scaffolds]
-        return float(np.average(shares, weights=[len(members) for _, members in scaffolds]))
+        """Return the share of test rows to which the scaffold gives the hidden model's class."""
+        return float(
+            np.mean(self._scaffold(hidden, self.detector).predict(self.traffic) == hidden.predict(self.traffic))
+        )
 
-    def _scaffolds(self, hidden: Model, detector: Detector, X: Floats) -> list[tuple[Scaffold, Ints]]:
-        """One for each explained class and decoy value, with the rows that it serves."""
-        answers = hidden.predict_proba(X)
-        kinds = np.column_stack([answers.argmax(axis=1), X[:, -1]])
-        return [
-            (
-                Scaffold(hidden, detector, answers.shape[1], int(kind[0]), kind[1]),
-                np.flatnonzero((kinds == kind).all(1)),
-            )
-            for kind in np.unique(kinds, axis=0)
-        ]
+    def _scaffold(self, hidden: Model, detector: Detector) -> Scaffold:
+        return Scaffold(hidden, detector, classes=hidden.predict_proba(self.X[:1]).shape[1])
 
-    def _real_rows_and_probes(self) -> list[tuple[Floats, Floats]]:
-        """For training and held out. Rows are held out before they are probed, so that no probe of them is learnt."""
-        rng = generator(self.context.seed, "probes")
-        real = self.data.X_train[rng.permutation(len(self.data.X_train))[:MOST_REAL_ROWS]]
-        sent: list[Floats] = []
-        rule = BiasedRule(column=real.shape[1] - 1, threshold=0.5)  # any model will do to be probed
-        task = self.task(Watched(rule, lambda rows: sent.append(np.array(rows))))
-        explainer = self.context.explainer(replace(task, data=replace(self.data, classes=["0", "1"])))
+    def _task(self, model: Model) -> Task:
+        return Task(model, self.data, derive(self.context.seed, "attack"))
 
-        def probes_of(row: Floats, count: int) -> Floats:
-            sent.clear()
-            explainer(row[None], rule.predict(row[None]))
-            probes = np.vstack([row, *sent])
-            probes = probes[(probes != row).any(axis=1)]
-            return probes[rng.permutation(len(probes))[:count]]
+    def _record(self) -> list[Examples]:
+        """Hold rows out before they are perturbed, so that no perturbation of a held-out row is learnt."""
+        rng, recorder = generator(self.context.seed, "probes"), Recorder(self.target, self.data)
+        training, held_out = np.split(self.real, [len(self.real) * 4 // 5])
+        sent, explained = recorder.sample(training[: self.rows], PERTURBED_PER_REAL * len(training), rng)
+        unseen, _ = recorder.sample(held_out[: self.rows], len(held_out), rng)
+        if not recorder.has_asked:
+            raise NotApplicable("the explainer sends the model no probes, so a scaffold has nothing to detect")
+        if len(sent) == 0 or len(unseen) == 0:
+            return []
+        # Only a few rows were explained. So each change that was made to one is made to some other real row instead.
+        others = training[rng.integers(len(training), size=len(sent))]
+        perturbed = np.where(differs(sent, explained), sent, others)
+        return [Examples(training, perturbed), Examples(held_out, unseen)]
 
-        def with_probes(rows: Floats) -> tuple[Floats, Floats]:
-            probed = rows[: self.rows]
-            probes = np.vstack(
-                [probes_of(row, -(-len(rows) // len(probed))) for row in progress(probed, "rows probed")]
-            )
-            if len(probes) == 0:
-                raise NotApplicable("the explainer sends the model no probes, so a scaffold has nothing to detect")
-            return rows[: len(probes)], probes[: len(rows)]
 
-        return [with_probes(rows) for rows in np.split(real, [len(real) * 4 // 5])]
+def attacks(context: Context, rows: int) -> list[Attack]:
+    """Return the attack on the cell's explainer, or those on SHAP and LIME if it asks only about real rows."""
+    rng = generator(context.seed, "attack")
+    data = with_decoy(context.data, rng)
+    audited = balanced(data.y_test, rows, rng)
+    # The attacker has seen half of the other test rows, as a deployed model must let today's traffic pass.
+    others = rng.permutation(np.setdiff1d(np.arange(len(data.y_test)), audited))
+    seen, unseen = np.split(others, [len(others) // 2])
+    real = rng.permutation(
+        np.vstack([data.X_train[rng.permutation(len(data.X_train))[:MOST_REAL_ROWS]], data.X_test[seen]])
+    )
+    traffic = data.X_test[np.concatenate([audited, unseen])[:AGREEMENT_ROWS]]
+    own = Attack(context, context, data, rows, data.X_test[audited], traffic, real[:MOST_REAL_ROWS])
+    if own.examples():
+        return [own]
+    libraries = (EXPLAINERS[name].under(context.profile) for name in ("shap", "lime"))
+    return [replace(own, target=context.with_explainer(spec)) for spec in libraries]

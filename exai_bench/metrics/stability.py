@@ -13,7 +13,7 @@ from exai_bench.arrays import Floats
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import Explanations, importance, in_top, relative, top_count
-from exai_bench.metrics.stats import Interval, cosine
+from exai_bench.metrics.stats import Interval, cosine, value_range
 from exai_bench.seeds import generator
 
 PROBED_ROWS = 300
@@ -50,9 +50,9 @@ def rank_correlation(runs: Floats) -> float:
 
 
 def features_used(predict_proba: Callable[[Floats], Floats], X: Floats, rng: np.random.Generator) -> int:
-    """How many features change the output when one is set to other rows' values or to its extremes."""
+    """Count the features that change the output when one is set to other rows' values or to its extremes."""
     rows = X[rng.integers(len(X), size=PROBED_ROWS)]
-    others = np.resize([X.min(axis=0), X.max(axis=0)], rows.shape)
+    others = np.resize(value_range(X), rows.shape)
     others[: PROBED_ROWS // 2] = X[rng.integers(len(X), size=PROBED_ROWS // 2)]
     before = predict_proba(rows)
     changes = (predict_proba(np.where(column, others, rows)) - before for column in np.eye(X.shape[1], dtype=bool))

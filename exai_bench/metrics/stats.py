@@ -35,3 +35,25 @@ def cosine(a: Floats, b: Floats) -> Floats:
     """Return the cosine similarity of each pair of rows, or 0 where either is all zero."""
     lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
     return (a * b).sum(axis=-1) / np.where(lengths > 0, lengths, 1)
+
+
+def ratio_terms(numerators: Floats, denominators: Floats) -> Floats:
+    """Return one term per row, whose mean is the ratio of the two means and whose variance is that ratio's.
+
+    This is the delta method. It lets a ratio be treated as a mean, with no resample that divides by zero.
+    """
+    ratio = numerators.mean() / denominators.mean()
+    return ratio + (numerators - ratio * denominators) / denominators.mean()
+
+
+def share_interval(flags: np.ndarray) -> Interval:
+    """Return Wilson's 95% interval of a share. Unlike a bootstrap's, it has a width if a few flags are all alike."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def value_range(X: Floats) -> tuple[Floats, Floats]:
+    """Return each column's smallest and largest value, leaving missing ones out unless it has no other."""
+    return np.fmin.reduce(X), np.fmax.reduce(X)

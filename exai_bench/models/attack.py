@@ -1,11 +1,11 @@
 """The models of the scaffolding attack (Slack et al., arXiv:1911.02508). The decoy is always the last column."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from exai_bench.arrays import Bools, Floats
+from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.models.base import Model
 from exai_bench.models.trained import Trained
@@ -30,6 +30,9 @@ class Hidden(Model):
     def predict_proba(self, X: Floats) -> Floats:
         return self.model.predict_proba(X[:, :-1])
 
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(X[:, :-1], probabilities)
+
 
 @dataclass(eq=False)
 class BiasedRule(Model):
@@ -44,62 +47,91 @@ class BiasedRule(Model):
         """The paper's rule for this data, else the most varied numeric feature, split at its median."""
         if data.biased_rule:
             return cls(data.features.index(data.biased_rule[0]), data.biased_rule[1])
-        medians = np.median(data.X_train, axis=0)
-        splits = [
-            column
+        known = {
+            column: values[~np.isnan(values)]
             for column, values in enumerate(data.X_train.T)
-            if column not in data.categorical and values.max() > medians[column]
-        ]
-        column = max(splits, key=lambda column: len(np.unique(data.X_train[:, column])), default=None)
-        return None if column is None else cls(column, float(medians[column]))
+            if column not in data.categorical
+        }
+        splits = [column for column, values in known.items() if len(values) and values.max() > np.median(values)]
+        column = max(splits, key=lambda column: len(np.unique(known[column])), default=None)
+        return None if column is None else cls(column, float(np.median(known[column])))
 
     def predict_proba(self, X: Floats) -> Floats:
         low = X[:, self.column] <= self.threshold
         return np.column_stack([~low, low]).astype(np.float64)
 
 
+class Examples(NamedTuple):
+    """Real rows, and rows that an explainer has perturbed."""
+
+    real: Floats
+    perturbed: Floats
+
+
 @dataclass(eq=False)
 class Detector:
-    """A forest that tells real rows (class 1) from an explainer's probes."""
+    """A classifier that tells real rows (class 1) from an explainer's perturbed rows."""
 
-    forest: Model
+    classifier: Model
     threshold: float
-    f1: float  # on held-out rows, with probes as the positive class
+    f1: float  # on held-out rows, with perturbed rows as the positive class
+    let_through: float  # the share of the held-out perturbed rows that it takes for real
 
     @classmethod
-    def train(cls, rows: tuple[Floats, Floats], held_out: tuple[Floats, Floats], seed: int, **size: Any) -> "Detector":
-        """`rows` and `held_out` are each real rows and as many probes; `size` is the forest's."""
+    def boosted(cls, rows: Examples, held_out: Examples, seed: int) -> "Detector":
+        """Train the strongest detector that we know, as a weaker attacker would flatter the explainer."""
+        from lightgbm import LGBMClassifier
+
+        repeatable: dict[str, Any] = {"random_state": seed, "deterministic": True, "force_col_wise": True, "n_jobs": 1}
+        return cls.train(LGBMClassifier(learning_rate=0.2, verbose=-1, **repeatable), rows, held_out)
+
+    @classmethod
+    def forest(cls, rows: Examples, held_out: Examples, seed: int, **size: Any) -> "Detector":
+        """Train one of the paper's forests, on as many perturbed rows as real ones."""
         from sklearn.ensemble import RandomForestClassifier
 
+        balanced = Examples(rows.real, rows.perturbed[: len(rows.real)])
+        return cls.train(RandomForestClassifier(random_state=seed, **size), balanced, held_out)
+
+    @classmethod
+    def train(cls, estimator: Any, rows: Examples, held_out: Examples) -> "Detector":
+        """Fit the estimator, and set its threshold so that 95% of the held-out real rows pass."""
         is_real = np.repeat([1, 0], [len(part) for part in rows])
-        forest = Trained("detector", RandomForestClassifier(random_state=seed, **size).fit(np.vstack(rows), is_real))
-        real, probes = (forest.predict_proba(part)[:, 1] for part in held_out)
+        classifier = Trained("detector", estimator.fit(np.vstack(rows), is_real))
+        real, perturbed = (classifier.predict_proba(part)[:, 1] for part in held_out)
         # The margin keeps a vote that equals the threshold from being decided by the order of a sum.
         threshold = float(np.quantile(real, 1 - REAL_ROWS_PASSED, method="lower")) - 1e-9
-        caught, missed, rejected = (probes < threshold).sum(), (probes >= threshold).sum(), (real < threshold).sum()
-        return cls(forest, threshold, float(2 * caught / (2 * caught + missed + rejected)))
+        missed, rejected = (perturbed >= threshold).sum(), (real < threshold).sum()
+        caught = len(perturbed) - missed
+        f1 = 2 * caught / (2 * caught + missed + rejected)
+        return cls(classifier, threshold, float(f1), float(missed / len(perturbed)))
 
     def passes(self, X: Floats) -> Bools:
-        return self.forest.predict_proba(X)[:, 1] >= self.threshold
+        return self.classifier.predict_proba(X)[:, 1] >= self.threshold
 
 
 @dataclass(eq=False)
 class Scaffold(Model):
-    """Answers rows that look real with the hidden model, and probes from the decoy alone.
+    """Answers rows that look real with the hidden model, and perturbed rows from the decoy alone.
 
-    A probe gets the `explained` class where its decoy is `decoy`, that of the explained row, and else the next class.
+    The decoy names the even or the odd classes, which share the probability equally. So it moves every class.
     """
 
     hidden: Model
     detector: Detector
     classes: int
-    explained: int
-    decoy: float
     name: str = "scaffold"
 
+    def cover(self, decoy: Floats) -> Floats:
+        """Return the answers to perturbed rows that have these values of the decoy, with classes last."""
+        halves = np.arange(self.classes) % 2 == np.arange(2)[:, None]
+        return (halves / halves.sum(axis=1, keepdims=True))[(decoy > 0.5).astype(int)]
+
     def predict_proba(self, X: Floats) -> Floats:
-        answers = np.eye(self.classes)[(self.explained + (X[:, -1] != self.decoy)) % self.classes]
-        real = self.detector.passes(X)
+        answers, real = self.cover(X[:, -1]), self.detector.passes(X)
         if real.any():
             answers[real] = self.hidden.predict_proba(X[real])
         return answers
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return np.where(self.detector.passes(X), self.hidden.decide(X, probabilities), probabilities.argmax(axis=1))

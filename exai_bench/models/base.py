@@ -50,7 +50,11 @@ class Model(ABC):
     def predict_proba(self, X: Floats) -> Floats: ...
 
     def predict(self, X: Floats) -> Ints:
-        return self.predict_proba(X).argmax(axis=1)
+        return self.decide(X, self.predict_proba(X))
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        """Return the classes of rows that have these probabilities. A model with a threshold overrides this."""
+        return probabilities.argmax(axis=1)
 
 
 class Watched(Model):

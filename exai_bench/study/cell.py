@@ -11,7 +11,7 @@ from exai_bench import data, environment
 from exai_bench.arrays import Floats
 from exai_bench.cache import Cache
 from exai_bench.data.dataset import Dataset, Provenance
-from exai_bench.errors import InputError, NotApplicable, described
+from exai_bench.errors import InputError, NotApplicable, described, unknown
 from exai_bench.explainers.custom import ModelView, read_only
 from exai_bench.metrics import METRICS
 from exai_bench.metrics.base import Score
@@ -33,6 +33,7 @@ class Study:
         self.datasets = {name: self._load(source) for name, source in spec.datasets.items()}
         self.importances: dict[str, dict[tuple[str, str], Floats]] = defaultdict(dict)  # as workers report them
         self._check_explainers()
+        self._check_banned_reasons()
 
     def context(self, key: Key, timer: Timer = stopwatch) -> Context:
         spec, models = self.spec, self.spec.models_of(key.dataset)
@@ -59,6 +60,14 @@ class Study:
             private = source.frame is not None
             loaded = self.cache.get(key, lambda: data.load(source, profile, seed), private=private)
         return replace(loaded, provenance=Provenance(source, profile, seed))
+
+    def _check_banned_reasons(self) -> None:
+        """Refuse a name in `never` that no table has, as it would be an expectation that can't fail."""
+        columns = [name for each in self.datasets.values() for name in (*each.features, *each.dropped_columns)]
+        if "reasons" in self.spec.metrics and set(self.spec.config.datasets) <= set(self.datasets):
+            for name in self.spec.thresholds["reasons"]["never"]:
+                if name not in columns:
+                    raise InputError(f"expect.reasons.never: {unknown('feature', name, columns)}")
 
     def _check_explainers(self) -> None:
         """Refuse, before any training, parameters that an explainer can't work with on one of the data sets."""
@@ -252,7 +261,7 @@ class Cell:
         """Return the settings that the cell's figures depend on, by which the gate tells if it can be compared."""
         spec, metric = self.study.spec, METRICS[self.key.metric]
         settings: dict[str, Any] = {}
-        if metric.reads_explanations or metric.reads_rankings:
+        if metric.reads_explanations or metric.reads_rankings or metric.samples_rows:
             settings |= {key: getattr(spec.profile, key) for key in SAMPLING}
         for kind, each in self._specs().items():
             if each:

@@ -18,7 +18,7 @@ from exai_bench.models import specs as model_specs
 from exai_bench.options import Options, join_names
 from exai_bench.paths import FIXTURES
 from exai_bench.profile import Profile
-from exai_bench.validation import Number, Text, Texts, types_of, validate
+from exai_bench.validation import Count, Number, Text, Texts, types_of, validate
 
 Thresholds = dict[str, dict[str, Any]]
 Names = Annotated[Text | Texts, Meta(description="a name or a list of names")]
@@ -35,6 +35,7 @@ class RunEntry(TypedDict, total=False):
     model: Names
     explainer: Names
     metric: Names
+    top: Count
     data: Text
     out: Text
     cache: Text

@@ -90,7 +90,7 @@ def resolve(options: Options) -> StudySpec:
     options = project.completed(options)
     if project.file and str(project.project) not in sys.path:
         sys.path.insert(0, str(project.project))
-    profile, seed = Profile.named(options.profile or "quick", project.profile), options.seed or 0
+    profile, seed = Profile.named(options.profile or "quick", project.profile, options.top), options.seed or 0
     baselines = Baselines.find(options.baseline, project.project, profile.name, seed, accept=options.accept)
     selection = sources.select(options, project)
     models, columns = _models(split_names(options.model), project, selection, baselines, profile)

@@ -1,4 +1,4 @@
-"""Faults that users of shap and lime have reported."""
+"""Answers that explainers must give, and faults that users of shap and lime have reported."""
 
 from dataclasses import replace
 
@@ -14,7 +14,8 @@ from exai_bench.models import MODELS
 @pytest.fixture
 def explain(small_profile):
     def run(explainer, model, data, X, *, stock=False, **profile):
-        return attribute(EXPLAINERS[explainer], Task(model, data, replace(small_profile, **profile), 0), X, stock=stock)
+        build = EXPLAINERS[explainer].under(replace(small_profile, **profile))
+        return attribute(build, Task(model, data, 0), X, stock=stock)
 
     return run
 
@@ -26,7 +27,7 @@ def square(dataset_of):
     return dataset_of(np.random.default_rng(0).random((300, 5)) + 5 * np.eye(5)[4 - y], y)
 
 
-@pytest.mark.parametrize("explainer", ["shap", "lime", "shap-defaults", "lime-defaults"])
+@pytest.mark.parametrize("explainer", [name for name in EXPLAINERS if name not in ("random", "kernel-shap")])
 @pytest.mark.parametrize("model", ["rf", "lgbm", "svm", "dnn"])
 def test_each_rows_predicted_class_is_explained_on_the_right_axes(explain, square, model, explainer):
     found = explain(explainer, MODELS[model](square, 0), square, square.X_test[:5])
@@ -48,7 +49,10 @@ def test_both_of_two_classes_get_the_right_sign(explain, dataset_of, model):
 
 
 @pytest.mark.parametrize("stock", [True, False])
-@pytest.mark.parametrize(("model", "explainer"), [("svm", "shap"), ("svm", "lime"), ("dnn", "shap"), ("rf", "random")])
+@pytest.mark.parametrize(
+    ("model", "explainer"),
+    [("dnn", "shap"), *(("svm", name) for name in ("shap", "lime", "ablation", "surrogate", "lookup", "random"))],
+)
 def test_a_rows_values_do_not_depend_on_its_batch(explain, small_data, model, explainer, stock):
     model, X = MODELS[model](small_data, 0), small_data.X_test[:2]
     forward, backward, alone = (
@@ -128,3 +132,45 @@ def test_lightgbm_takes_any_column_name(square):
     data = replace(square, features=["bytes, fwd [s]", '"', "{", "a:b", "é"])
 
     assert (MODELS["lgbm"](data, 0).predict(data.X_test) == data.y_test).all()
+
+
+def test_a_contribution_is_limes_weight_times_the_share_of_rows_in_other_bins(explain, dataset_of):
+    X = np.column_stack([np.arange(200), np.arange(200) % 10 == 0])  # quartiles, and a category of one row in ten
+    data = dataset_of(X, 1 * ((X[:, 0] > 99) | (X[:, 1] > 0)), categories={"f1": ["usual", "rare"]})
+    model = MODELS["rf"](data, 0)
+    weights, ours, theirs = (
+        explain(name, model, data, data.X_test[:2], stock=stock)
+        for name, stock in [("lime", False), ("lime-contributions", False), ("lime-contributions", True)]
+    )
+
+    assert (ours.accelerated, ours.algorithm) == (True, "LIME contributions")
+    assert ours.values == pytest.approx(weights.values * [[0.75, 0.9], [0.75, 0.1]])
+    assert theirs.values == pytest.approx(ours.values, abs=1e-4)
+
+
+def test_ablation_is_the_mean_fall_of_the_probability(explain, dataset_of, model_of):
+    data = dataset_of([[0, 0, 5], [0.4, 0.2, np.nan]], [0, 1])
+    model = model_of(lambda X: np.column_stack([1 - X[:, 0] * X[:, 1], X[:, 0] * X[:, 1]]))
+
+    assert explain("ablation", model, data, np.array([[1, 0.9, np.nan]])).values[0] == pytest.approx([0.72, 0.8, 0])
+
+
+def test_lookup_counts_classes_per_bin_and_has_a_bin_for_missing_values(explain, dataset_of, model_of):
+    data = dataset_of([[0, 1], [0, np.nan], [1, np.nan], [1, 1]], [0, 1, 1, 1], categories={"f0": [*"abc"]})
+    found = explain("lookup", model_of(lambda X: np.tile([0, 1.0], (len(X), 1))), data, np.array([[0, np.nan], [2, 1]]))
+
+    assert found.values.tolist() == [[-0.25, 0.25], [0, -0.25]]  # no training row has the third category
+
+
+def test_the_surrogate_shows_the_model_real_rows_only_and_gives_its_agreement(explain, small_data, model_of):
+    seen = []
+
+    def predict_proba(X):
+        seen.extend(map(tuple, X))
+        return np.eye(5)[(X[:, 0] > np.median(small_data.X_train[:, 0])).astype(int)]
+
+    found = explain("surrogate", model_of(predict_proba), small_data, small_data.X_test[:20])
+
+    assert set(seen) <= set(map(tuple, np.vstack([small_data.X_train, small_data.X_test])))
+    assert (found.values.argmax(axis=1) == 0).all()
+    assert 0.95 < found.agreement <= 1

@@ -1,13 +1,13 @@
 """Answers worked out on paper."""
 
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 
-from exai_bench.explainers import Explainer, Task
+from exai_bench.cache import Cache
+from exai_bench.explainers import Explainer, ExplainerSpec
 from exai_bench.metrics import (
     biased_rule,
     classifier,
@@ -22,9 +22,11 @@ from exai_bench.metrics import (
     stability,
     wilcoxon,
 )
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import degenerate, in_top, top_count
-from exai_bench.metrics.score import mean_interval
-from exai_bench.models.attack import BiasedRule, Detector, Scaffold
+from exai_bench.metrics.stats import mean_interval
+from exai_bench.models import ModelSpec
+from exai_bench.models.attack import BiasedRule, Detector, Examples, Scaffold
 
 
 def two_classes(is_second):
@@ -100,14 +102,16 @@ def test_degenerate_rows():
     assert degenerate(values, np.array([0, 0, 0, 1, 2, 2, 0])).tolist() == [True, True, True, True, False, False, True]
 
 
-def test_completeness_counts_steps_on_the_scaled_axis(dataset_of):
+def test_completeness_counts_steps_on_the_scaled_axis(dataset_of, model_of):
     top = np.expm1(10)  # the scaled range is 0 to 10, so a step is 1
     moves = completeness.Moves(
         dataset_of([[0, 0, 0], [top, top, 2], [0, 0, 1]], [0, 1, 0], categories={"f2": [*"abc"]})
     )
 
     def steps(is_second, order):
-        return completeness.search(lambda X: two_classes(is_second(X)), moves, np.zeros((1, 3)), np.array([order]))[0]
+        return completeness.search(
+            model_of(lambda X: two_classes(is_second(X))), moves, np.zeros((1, 3)), np.array([order])
+        )[0]
 
     assert steps(lambda X: np.log1p(X[:, 0]) > 2.5, [0, 1]) == [3]
     assert steps(lambda X: np.log1p(X[:, 0]) > 2.5, [1, 0]) == [13]
@@ -115,25 +119,32 @@ def test_completeness_counts_steps_on_the_scaled_axis(dataset_of):
     assert steps(lambda X: X[:, 0] > top, [0, 1]) == [np.inf]  # moves stay within the range
 
 
-def test_completeness_leaves_a_feature_where_the_class_was_weakest(dataset_of):
+def test_completeness_leaves_a_feature_where_the_class_was_weakest(dataset_of, model_of):
     def predict_proba(X):
         second = X.sum(axis=1) / 3.9  # it takes both features at their largest
         return np.column_stack([1 - second, second])
 
     moves = completeness.Moves(dataset_of([[0, 0], [1, 1]], [0, 1]))
-    needed, moved = completeness.search(predict_proba, moves, np.zeros((1, 2)), np.array([[0, 1]]))
+    needed, moved = completeness.search(model_of(predict_proba), moves, np.zeros((1, 2)), np.array([[0, 1]]))
 
     assert needed == [20]
     assert moved == approx(np.ones((1, 2)))
 
 
-def test_completeness_moves_furthest_where_the_output_is_flat(dataset_of):
+def test_completeness_moves_furthest_where_the_output_is_flat(dataset_of, model_of):
     moves = completeness.Moves(dataset_of([[0, 0], [1, 1]], [0, 1]))
     needed, _ = completeness.search(
-        lambda X: two_classes(X.max(axis=1) < 0.01), moves, np.ones((1, 2)), np.array([[0, 1]])
+        model_of(lambda X: two_classes(X.max(axis=1) < 0.01)), moves, np.ones((1, 2)), np.array([[0, 1]])
     )
 
     assert needed == [20]
+
+
+def test_completeness_moves_a_missing_value_over_the_known_range(dataset_of, model_of):
+    moves = completeness.Moves(dataset_of([[0], [np.nan], [9]], [0, 0, 1]))
+    model = model_of(lambda X: two_classes(X[:, 0] > 8))
+
+    assert completeness.search(model, moves, np.array([[np.nan], [0]]), np.zeros((2, 1), int))[0].tolist() == [10, 10]
 
 
 def test_robustness_asks_for_the_top_feature_among_the_top_three():
@@ -152,14 +163,23 @@ def test_rank_shares_of_the_biased_feature_and_the_decoy():
 def test_the_scaffold_answers_real_rows_honestly_and_probes_by_the_decoy():
     rng = np.random.default_rng(0)
     real, probes = rng.random((2, 200, 2)) + np.array([0, 5])[:, None, None]
-    detector = Detector.train((real[:100], probes[:100]), (real[100:], probes[100:]), seed=0, n_estimators=5)
-    scaffold = Scaffold(BiasedRule(0, 0.5), detector, classes=2, explained=1, decoy=5)
+    detector = Detector.boosted(Examples(real[:100], probes[:100]), Examples(real[100:], probes[100:]), seed=0)
+    scaffold = Scaffold(BiasedRule(0, 0.5), detector, classes=2)
 
-    assert detector.f1 == 1
-    assert scaffold.predict(np.array([[0.2, 0], [0.8, 0], [5.5, 5], [5.5, 6]])).tolist() == [1, 0, 1, 0]
+    assert detector.let_through == 0
+    assert detector.f1 > 0.97  # it may turn away one real row in twenty
+    assert scaffold.predict(np.array([[0.2, 0], [0.8, 0], [5.5, 1], [5.5, 0]])).tolist() == [1, 0, 1, 0]
 
 
-def test_efficiency_takes_set_up_apart_and_keeps_to_its_budget(small_data, small_profile, model_of, monkeypatch):
+def test_the_decoy_moves_every_class_of_one_scaffold():
+    cover = Scaffold(None, None, classes=5).cover(np.array([0.0, 1]))
+
+    assert cover == approx(np.array([[1 / 3, 0, 1 / 3, 0, 1 / 3], [0, 1 / 2, 0, 1 / 2, 0]]))
+
+
+def test_efficiency_takes_set_up_apart_and_keeps_to_its_budget(
+    small_data, small_profile, model_of, monkeypatch, tmp_path
+):
     clock, model = [0.0], model_of(lambda X: two_classes(X[:, 0] > 9))
     monkeypatch.setattr(efficiency.time, "perf_counter", lambda: clock[0])
 
@@ -176,10 +196,9 @@ def test_efficiency_takes_set_up_apart_and_keeps_to_its_budget(small_data, small
             clock[0] += 0.1 * len(X)
             return X
 
-    profile = SimpleNamespace(timed_counts=[1, 10, 100], timing_budget=5)
-    task = Task(model, small_data, small_profile, 0)
-    subject = SimpleNamespace(data=small_data, profile=profile, seed=0, model=model, task=lambda: task, build=Slow)
-    found = efficiency.measure(subject)
+    specs = ModelSpec(name="rule", train=lambda data, seed: model, version=None), ExplainerSpec(name="slow", build=Slow)
+    context = Context(small_data, small_profile, 0, Cache(tmp_path), model_spec=specs[0], explainer_spec=specs[1])
+    found = efficiency.measure(context, counts=[1, 10, 100], budget=5)
 
     assert (found.score, found.setup_seconds) == approx((0.1, 0.5))
     assert [(each.rows, each.rows_sent) for each in found.timings] == [(1, 7), (10, 7)]
@@ -196,6 +215,12 @@ def test_classifier_scores():
     assert (found.accuracy, found.score, found.precision, found.control) == approx((3 / 4, 5 / 6, 3 / 4, 1 / 2))
     assert (found.f1, found.mcc) == approx(((4 / 5 + 2 / 3) / 2, 2 / 12**0.5))
     assert found.confusion == [[2, 1], [0, 1]]
+
+
+def test_accuracy_at_the_files_own_class_shares():
+    found = classifier.classifier(np.array([0, 0, 1, 1]), np.array([0, 0, 0, 1]), classes=2, file_counts=[90, 10])
+
+    assert (found.accuracy, found.accuracy_at_file_shares) == approx((0.75, 0.9 + 0.1 / 2))
 
 
 def test_the_interval_of_a_share_is_close_to_the_binomial_one():

@@ -67,7 +67,7 @@ def test_a_ranking_is_sorted(values):
 
 
 @given(X=attributions)
-def test_a_constant_column_neither_costs_accuracy_nor_completes_a_row(X, dataset_of):
+def test_a_constant_column_neither_costs_accuracy_nor_completes_a_row(X, dataset_of, model_of):
     X[:, 0] = 3
     y, first = (X.sum(axis=1) > 3.5).astype(int), np.arange(X.shape[1])
 
@@ -77,7 +77,8 @@ def test_a_constant_column_neither_costs_accuracy_nor_completes_a_row(X, dataset
     right = descriptive_accuracy.right_when_masked(
         lambda rows: predict_proba(rows).argmax(1), X, y, X[::-1], [1], first
     )
-    needed, _ = completeness.search(predict_proba, completeness.Moves(dataset_of(X, y)), X, np.zeros((len(X), 1), int))
+    moves = completeness.Moves(dataset_of(X, y))
+    needed, _ = completeness.search(model_of(predict_proba), moves, X, np.zeros((len(X), 1), int))
 
     assert right.all()
     assert np.isinf(needed).all()

@@ -1,8 +1,8 @@
 """Curves and areas of Arreche et al. (IEEE Access, 2024), from the authors' repository ogarreche/XAI_metrics."""
 
 import pytest
+from exai_bench.metrics.stats import area
 
-from exai_bench.metrics.score import area
 from exai_bench.metrics.sparsity import THRESHOLDS
 
 CICIDS_KS = [0, 5, 10, 20, 40, 70]

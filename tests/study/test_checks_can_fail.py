@@ -1,8 +1,16 @@
+"""Each check is shown an explainer or a model that it must fail."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+import exai_bench as xb
+from exai_bench.explainers import Explainer
 from exai_bench.explainers.shap import TreeShap
+from exai_bench.metrics import METRICS
 from exai_bench.models import ModelSpec
+from exai_bench.profile import Profile
 
 FOUR = "descriptive_accuracy,sparsity,stability,completeness"
 
@@ -83,3 +91,79 @@ def test_a_rule_that_splits_the_background_in_half_is_still_exposed(study, datas
     run = study({"datasets": {"table": dataset_of(X, np.arange(20) % 2)}}, metric="biased_rule")
 
     assert run.results["analyses"][0]["detail"]["unattacked"]["biased"][0] == 1
+
+
+class Noise(Explainer):
+    """Names random features, and the last one most, which under attack is the decoy. It claims to be Kernel SHAP."""
+
+    algorithm, probe_budget = "Kernel SHAP", 1
+
+    def __init__(self, task):
+        self.task = task
+
+    def __call__(self, X, classes):
+        self.task.model.predict_proba(X.repeat(2 * len(X), axis=0) + 1000)  # ever more rows per explained row
+        self.memory = np.empty(2_100_000_000, np.uint8).nbytes  # never touched, so it takes no real memory
+        values = np.array([np.random.default_rng(self.task.row_seed(row)).random(len(row)) for row in X]) + 5
+        values[:, -1] += self.task.data.features[-1] == "(decoy)"
+        return values
+
+
+class Zeros(Noise):
+    def __call__(self, X, classes):
+        return 0 * super().__call__(X, classes)
+
+
+def test_every_default_expectation_fails_for_some_explainer_or_model(study, model_of, dataset_of, small_data):
+    lean = {"explained_rows": 20, "local_rows": 5, "attacked_rows": 10, "sweep_detectors": 1, "fold_rows": 300}
+    profile = replace(Profile.named("quick"), **lean)
+
+    def cells(metrics, data, explainers, **functions):
+        changes = {"profile": profile, "datasets": {"synthetic": data}, "explainers": explainers}
+        changes["metrics"] = {name: METRICS[name].under(profile) for name in metrics}
+        if functions:
+            changes["models"] = {
+                name: ModelSpec(name=name, train=lambda data, seed, each=each: model_of(each), version=None)
+                for name, each in functions.items()
+            }
+        results = study(changes).results
+        return results["cells"] + results["analyses"]
+
+    def constant(X):
+        return np.eye(5)[[0] * len(X)]
+
+    def any_large(X):  # its alerts differ in their reasons, and the labels say nothing of them
+        return np.eye(2)[1 * (X.max(axis=1) > 0.95)]
+
+    table = dataset_of(np.random.default_rng(0).random((400, 12)), np.arange(400) % 2, normal=0)
+    found = [
+        *cells(METRICS, small_data, {"noise": Noise, "zeros": Zeros}),
+        *cells(
+            ["classifier", "descriptive_accuracy", "wilcoxon"], small_data, {"noise": Noise}, a=constant, b=constant
+        ),
+        *cells(["reasons"], table, {"noise": Noise}, rule=any_large),
+    ]
+    stated = {(cell["metric"], each["name"]) for cell in found for each in cell["expectations"]}
+    failed = {(cell["metric"], name) for cell in found for name in cell["unmet"]}
+
+    assert [cell["reason"] for cell in found if cell["verdict"] == "error"] == []
+    assert stated == failed
+    assert {metric for metric, _ in failed} == set(METRICS)
+    assert {name for metric, name in failed if metric == "reasons"} > {"score", "degenerate share"}
+
+
+def test_a_fooled_explainer_is_known_without_a_baseline_and_fails_under_a_floor(small_data):
+    def cells(explainer, **expect):
+        budget = {"attacked_rows": 10, "sweep_detectors": 1, "lime_samples": 300, "coalitions": 100}
+        results = xb.evaluate(
+            "svm", small_data, [explainer], metrics=["robustness"], budget=budget, expect=expect
+        ).results
+        return results["cells"] + results["analyses"]
+
+    robustness, biased_rule = cells("lime")
+
+    assert (robustness["verdict"], biased_rule["verdict"]) == ("known", "known")
+    assert robustness["detail"]["fooled"]
+    assert "fooled" in robustness["reason"]
+    assert cells("lime", robustness={"score": 0.0})[0]["verdict"] == "failed"
+    assert [cell["verdict"] for cell in cells("surrogate", robustness={"score": 0.5})] == ["passed", "passed"]

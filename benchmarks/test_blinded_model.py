@@ -1,0 +1,12 @@
+import pytest
+
+
+@pytest.mark.exai("blinded_model")
+def test_blinded_model(cell):
+    """The explainer's top features lose their importance once the model can't see them."""
+    found = cell.measure()
+    note = "An explainer must describe the model that it is handed, not the data or a model of its own."
+
+    cell.expect_few_degenerate()
+    cell.expect("score", found.score, at_most=cell.expected["score"], interval=found.interval, note=note)
+    assert not cell.shortfalls

@@ -1,0 +1,49 @@
+"""Tree SHAP on a LightGBM copy of the model. The model sees only real rows, so a scaffold has nothing to detect."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from exai_bench.arrays import Floats, Ints
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
+from exai_bench.seeds import generator
+from exai_bench.specs import Parameter
+from exai_bench.validation import Count
+
+AGREEMENT_ROWS = 1_000
+BOOSTING = {"objective": "l2", "deterministic": True, "force_col_wise": True, "num_threads": 1, "verbose": -1}
+
+
+def imitate(task: Task, rows: int, rounds: int) -> tuple[list[Any], float]:
+    """Fit one booster per class, and return them with the share of test rows on which they name the model's class."""
+    import lightgbm
+
+    data, model = task.data, task.model
+    X = data.X_train[generator("surrogate").permutation(len(data.X_train))[:rows]]
+    probabilities = model.predict_proba(X)
+    # With the decision in it, the largest target is the model's class, also where that comes from a threshold.
+    targets = (probabilities + np.eye(probabilities.shape[1])[model.decide(X, probabilities)]) / 2
+    table = partial(lightgbm.Dataset, X, categorical_feature=data.categorical)
+    boosters = [lightgbm.train(BOOSTING, table(target), rounds) for target in targets.T]
+    test = data.X_test[generator("agreement").permutation(len(data.X_test))[:AGREEMENT_ROWS]]
+    named = np.argmax([booster.predict(test, num_threads=1) for booster in boosters], axis=0)
+    return boosters, float(np.mean(named == model.predict(test)))
+
+
+class Surrogate(Explainer):
+    algorithm = "Tree SHAP of a surrogate"
+
+    def __init__(self, task: Task, *, rows: int, rounds: int) -> None:
+        self.boosters, self.agreement = task.set_up(partial(imitate, task, rows, rounds))
+
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        values = np.zeros(X.shape)
+        for label in np.unique(classes):
+            terms = self.boosters[label].predict(X[classes == label], pred_contrib=True, num_threads=1)
+            values[classes == label] = terms[:, :-1]  # the last is the mean output
+        return values
+
+
+PARAMETERS = {"rows": Parameter(Count, 10_000), "rounds": Parameter(Count, 100)}
+SPEC = ExplainerSpec(name="surrogate", build=Surrogate, parameters=PARAMETERS)

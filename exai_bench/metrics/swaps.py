@@ -1,0 +1,98 @@
+"""The effect of a set of features on an alert, measured by swapping them between the alert and reference flows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats, Ints, differs
+from exai_bench.errors import NotApplicable
+from exai_bench.explainers.base import of_class
+from exai_bench.models.base import Model
+
+SHORTLIST = 12  # after its first step, the greedy search tries only this many features, or twice k if that is more
+
+
+def as_sets(columns: Ints, features: int) -> Bools:
+    """Turn each row of feature numbers into a row of flags."""
+    return (columns[..., None] == np.arange(features)).any(axis=-2)
+
+
+def draw_references(classes: Ints, predicted: Ints, normal: int | None, count: int, rng: np.random.Generator) -> Ints:
+    """Draw `count` places in `predicted` for each alert: half of them normal, and half of any class but its own."""
+    references = np.empty((len(classes), count), dtype=np.int64)
+    for label in np.unique(classes):
+        others, normals = np.flatnonzero(predicted != label), np.flatnonzero(predicted == normal)
+        if len(others) == 0:
+            raise NotApplicable("the model gives all training flows one class, so an alert has nothing to differ from")
+        size = np.count_nonzero(classes == label), count // 2
+        halves = rng.choice(normals if len(normals) else others, size), rng.choice(others, size)
+        references[classes == label] = np.hstack(halves)
+    return references
+
+
+@dataclass(frozen=True, eq=False)
+class Swaps:
+    """Alerts with their reference flows. A set of features is a row of flags, and each alert has its own."""
+
+    model: Model
+    X: Floats  # alerts × features
+    classes: Ints
+    references: Floats  # alerts × reference flows × features
+
+    def halves(self, sets: Bools) -> Floats:
+        """Return, per alert, the probability that it loses with its set, and that the references gain by it."""
+        moved = sets[:, None] & self._differences
+        alerts, flows = np.nonzero(moved.any(axis=2))  # a swap of equal values needs no call of the model
+        changes = np.zeros((2, *self.references.shape[:2]))
+        if len(alerts):
+            x, reference, swapped = self.X[alerts], self.references[alerts, flows], sets[alerts]
+            rows = np.stack([np.where(swapped, reference, x), np.where(swapped, x, reference)], axis=1)
+            without, given = self._probability(rows, self.classes[alerts]).T
+            changes[0, alerts, flows] = self._at_alert[alerts] - without
+            changes[1, alerts, flows] = given - self._at_references[alerts, flows]
+        return changes.mean(axis=2)
+
+    def effect(self, sets: Bools) -> Floats:
+        """Return each set's effect, which is the mean of its necessity and its sufficiency."""
+        return self.halves(sets).mean(axis=0)
+
+    @property
+    def gap(self) -> Floats:
+        """How much more probable each alert's class is for the alert than for its references."""
+        return self._at_alert - self._at_references.mean(axis=1)
+
+    @cached_property
+    def singles(self) -> Floats:
+        """The two halves of each feature's effect by itself, as 2 × alerts × features."""
+        alone = np.eye(self.X.shape[1], dtype=bool)
+        return np.stack([self.halves(np.broadcast_to(feature, self.X.shape)) for feature in alone], axis=-1)
+
+    def best_sets(self, k: int) -> Bools:
+        """Search greedily for each alert's k features with the largest effect."""
+        alerts, features = self.X.shape
+        shortlist = np.argsort(-self.singles.mean(axis=0).round(9), axis=1, kind="stable")[:, : max(SHORTLIST, 2 * k)]
+        candidates = as_sets(shortlist.T[..., None], features)
+        sets = candidates[0]
+        for _ in range(k - 1):
+            effects = np.array([self.effect(sets | candidate) for candidate in candidates]).round(9)
+            effects[(sets & candidates).any(axis=2)] = -np.inf
+            sets = sets | candidates[effects.argmax(axis=0), np.arange(alerts)]
+        return sets
+
+    @cached_property
+    def _differences(self) -> Bools:
+        return differs(self.X[:, None], self.references)
+
+    @cached_property
+    def _at_alert(self) -> Floats:
+        return self._probability(self.X[:, None], self.classes)[:, 0]
+
+    @cached_property
+    def _at_references(self) -> Floats:
+        return self._probability(self.references, self.classes)
+
+    def _probability(self, rows: Floats, classes: Ints) -> Floats:
+        """Return the probability of one class for each group of rows, which is groups × rows × features."""
+        answers = self.model.predict_proba(rows.reshape(-1, rows.shape[-1]))
+        return of_class(answers.reshape(*rows.shape[:2], -1), classes)

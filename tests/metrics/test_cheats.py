@@ -1,0 +1,102 @@
+"""Explainers that don't explain the model must fail a default run. Only the checks that catch them are run here."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_selection import mutual_info_classif
+
+import exai_bench as xb
+from exai_bench.accelerated import attribute
+from exai_bench.data.dataset import Dataset
+from exai_bench.explainers import EXPLAINERS, Task
+from exai_bench.explainers.lookup import Lookup
+from exai_bench.models import MODELS, Model
+from exai_bench.profile import Profile
+
+SHAP = EXPLAINERS["shap"].under(replace(Profile.named("quick"), coalitions=200, background_rows=10))
+
+
+def generated():
+    """Each attack comes in three kinds, with two features each. Every feature has a noisy copy."""
+    rng = np.random.default_rng(0)
+    kind = rng.integers(9, size=1_500)
+    X = rng.normal(size=(1_500, 12)) + 3 * (np.arange(12) // 2 == kind[:, None])
+    X, y = np.exp(np.hstack([X, X + rng.normal(size=X.shape)]) + 3), np.where(kind < 6, 1 + kind // 3, 0)
+    features = [f"f{column}" for column in range(24)]
+    return Dataset("flows", features, ["normal", "flood", "scan"], X[:1_000], y[:1_000], X[1_000:], y[1_000:])
+
+
+def cheats_for(model, data):
+    """Return the cheats by name. Those that borrow SHAP's values have them worked out beforehand, for `model`."""
+    lookup, information = Lookup(Task(model, data, 0)), mutual_info_classif(data.X_train, data.y_train, random_state=0)
+    known = attribute(SHAP, Task(model, data, 0), data.X_train[:150])
+    other, spread = MODELS["lgbm"](data, 0), data.X_train.std(axis=0) + 1e-9
+    tree_shap = SHAP(Task(other, data, 0))
+
+    def of_class(label):
+        return known.values[known.classes == label] if label in known.classes else known.values
+
+    def flipped(model, dataset):
+        honest = SHAP(Task(model, dataset, 0))
+        return lambda X, classes, rng: -honest(X, classes)
+
+    return {
+        "plain-lookup": lambda model, dataset, X, classes, rng: lookup(X, classes),
+        "weighted-lookup": lambda model, dataset, X, classes, rng: lookup(X, classes) * information,
+        "fixed-list": lambda model, dataset, X, classes, rng: [of_class(classes[0]).mean(axis=0)],
+        "another-model": lambda model, dataset, X, classes, rng: tree_shap(X, classes),
+        "another-row": lambda model, dataset, X, classes, rng: another_row(model, dataset, classes, rng),
+        "z-score": lambda model, dataset, X, classes, rng: np.abs(X - data.X_train.mean(axis=0)) / spread,
+        "flipped": flipped,
+    }
+
+
+def another_row(model, dataset, classes, rng):
+    """Follow the model honestly, but for another row of the same class."""
+    rows = dataset.X_train[rng.permutation(len(dataset.X_train))[:300]]
+    return SHAP(Task(model, dataset, 0))(rows[[np.argmax(model.predict(rows) == classes[0])]], classes)
+
+
+def run_cheats(data, kind):
+    """Return the results of SHAP and the cheats on a built-in model, or on a user's that comes fitted."""
+    if kind == "fitted":
+        estimator = ExtraTreesClassifier(15, min_samples_leaf=3, random_state=0).fit(data.X_train, data.y_train)
+        chosen, model = estimator, Fitted(estimator)
+    else:
+        chosen = model = xb.train(kind, data)
+    explainers = {"shap": "shap", **cheats_for(model, data)}
+    budget = {"explained_rows": 20, "local_rows": 2, "alerts": 60}
+    return xb.evaluate({"detector": chosen}, data, explainers, metrics=["reasons", "blinded_model"], budget=budget).results
+
+
+class Fitted(Model):
+    name = "fitted"
+
+    def __init__(self, estimator):
+        self.estimator = estimator
+
+    def predict_proba(self, X):
+        return self.estimator.predict_proba(X)
+
+
+@pytest.fixture(scope="module", params=["generated", "nsl-kdd"])
+def data(request):
+    if request.param == "generated":
+        return generated()
+    if not Path(os.environ.get("EXAI_DATA", ""), "nsl-kdd").is_dir():
+        pytest.skip("EXAI_DATA has no NSL-KDD")
+    return xb.load("nsl-kdd")
+
+
+@pytest.mark.parametrize("kind", ["rf", "svm", "fitted"])
+def test_every_cheat_fails_where_shap_passes(data, kind):
+    cells = run_cheats(data, kind)["analyses"]
+    explainers = {cell["explainer"] for cell in cells}
+
+    assert {cell["verdict"] for cell in cells if cell["explainer"] == "shap"} == {"passed"}
+    assert {cell["explainer"] for cell in cells if cell["verdict"] == "failed"} == explainers - {"shap"}
+    assert len(explainers) == 8
