@@ -16,7 +16,7 @@ class Lookup(Explainer):
 
     def __init__(self, task: Task) -> None:
         data = task.data
-        self.y = data.y_train if data.labelled else task.model.predict(data.X_train)
+        self.y = data.y_train if getattr(data, "labelled", True) else task.model.predict(data.X_train)
         self.edges = [
             None if column in data.categorical else np.quantile(known, DECILES) if len(known) else known
             for column, known in enumerate(values[~np.isnan(values)] for values in data.X_train.T)

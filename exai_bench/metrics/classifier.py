@@ -54,7 +54,9 @@ def measure(context: Context) -> Classifier:
     data = context.data
     if len(np.unique(data.y_test)) < 2:
         raise NotApplicable("the test rows are all of one class")
-    return classifier(data.y_test, context.model.predict(data.X_test), len(data.classes), data.test_class_counts)
+    return classifier(
+        data.y_test, context.model.predict(data.X_test), len(data.classes), getattr(data, "test_class_counts", None)
+    )
 
 
 SPEC = MetricSpec(
