@@ -30,7 +30,7 @@ class Options:
     top: int | None = _option("number of reasons that an analyst is shown (default 3)", type=int, metavar="K")
     out: str | None = _option("folder for the results (default: a new one under ./reports)", metavar="DIR")
     cache: str | None = _option("cache folder (default $EXAI_CACHE, else the user's)", metavar="DIR")
-    baseline: str | None = _option("results to compare with, or none (default: those in fixtures/)", metavar="FILE")
+    baseline: str | None = _option("results to compare with, project or none (default: in fixtures/)", metavar="FILE")
     accept: bool = _flag("write this run to the baseline")
     gate_seconds: bool = _flag("also hold seconds to the baseline, if it is from this machine")
     stock: bool = _flag("explain with the libraries' own calls only")

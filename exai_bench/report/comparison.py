@@ -11,7 +11,7 @@ from exai_bench.report.charts import Axis, Lines, Series, Style
 from exai_bench.report.document import Block, Document, Entry, Figure, Group, Mark, Notes, Table, counted, listed
 from exai_bench.report.paired import common_count, estimates
 from exai_bench.report.view import View, has_score, member, title, top_features
-from exai_bench.study.drift import EVIDENCE, FEATURES_NAMED, Change, DriftCheck, Move, changed_packages, mismatch
+from exai_bench.study.drift import EVIDENCE, Change, DriftCheck, changed_packages, measurement, mismatch, obstacle
 from exai_bench.study.results import CellResult, Results, find, label, unknown_metrics
 
 CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequence[float]]]]] = {
@@ -28,7 +28,7 @@ CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequenc
     ),
 }
 OLD = Style("old", "#000000", dashed=True)
-MOVE_COLUMNS = ["Cell", "Figure", "Old", "New", "Noise", "Cause"]
+MOVE_COLUMNS = ["Cell", "Figure", "Old", "New", "Tolerance", "Cause"]
 
 
 class Comparison:
@@ -49,19 +49,24 @@ class Comparison:
         if not self.changes:
             raise InputError("The two files have no cell that can be compared: they differ in their cells or settings.")
         self.moved = [(cell, change) for cell, change in self.changes if change.drifted]
+        self.unlike = {
+            label(now): reason
+            for _, now in self.pairs
+            if (was := measurement(old, now)) and (reason := obstacle(old, was, new, now))
+        }
         self.lost = [cell for cell in self.old.cells if cell["watched"] and not _measured(self.new, cell)]
         self.added = [cell for cell in self.new.cells if cell["watched"] and not _measured(self.old, cell)]
 
     @property
     def drifted(self) -> bool:
-        return bool(self.moved or self.lost)
+        return bool(self.moved or self.lost or self.unlike)
 
     def document(self) -> Document:
         outcome = (
-            f"Of {counted(len(self.changes), 'cell')} compared, {len(self.moved)} moved beyond noise. "
+            f"Of {counted(len(self.changes), 'cell')} compared, {len(self.moved)} moved beyond tolerance. "
             f"Missing from the new run: {len(self.lost)}. Only in the new run: {len(self.added)}."
         )
-        within = [row for cell, change in self.changes for row in _moves(cell, change, beyond_noise=False)]
+        within = [row for cell, change in self.changes for row in _moves(cell, change, beyond_tolerance=False)]
         added: list[list[Entry]] = [[label(cell), cell["score"]] for cell in self.added]
         sections = [
             Group("Top features", [self._top_features()]),
@@ -69,7 +74,8 @@ class Comparison:
             Group("Timing", [self._timings()]),
             Group("New cells", [Table("added", "Only in the new run", ["Cell", "Score"], added)]),
             Group(
-                "Within noise", [Table("within", "Figures that moved within their noise", MOVE_COLUMNS[:-1], within)]
+                "Within tolerance",
+                [Table("within", "Figures that moved within their tolerance", MOVE_COLUMNS[:-1], within)],
             ),
         ]
         return Document("Drift" if self.drifted else "No drift", outcome, self._opening(), sections)
@@ -82,15 +88,17 @@ class Comparison:
         for _, change in self.moved:  # a cell of a baseline may have been accepted under other versions
             packages |= change.packages
         causes = dict.fromkeys(change.cause for _, change in self.moved)
-        moves = [[*row, change.cause] for cell, change in self.moved for row in _moves(cell, change, beyond_noise=True)]
-        features = Table("features", "Features that moved", ["Explanations", "Count", "Furthest"], self._features())
+        moves = [
+            [*row, change.cause] for cell, change in self.moved for row in _moves(cell, change, beyond_tolerance=True)
+        ]
+        features = Table("features", "Attributions that moved", ["Explanations", "How"], self._attributions())
         versions = [[name, *both] for name, both in packages.items()]
         return [
             Notes(list(self._warnings()), warning=True),
             Table("versions", "Changed packages", ["Package", "Old", "New"], versions)
             or Notes(["No package changed."]),
             Notes([f"Drift caused by the {cause}: {EVIDENCE[cause]}." for cause in causes]),
-            Table("moved", "Figures that moved beyond their noise", MOVE_COLUMNS, moves),
+            Table("moved", "Figures that moved beyond their tolerance", MOVE_COLUMNS, moves),
             features,
             Table("lost", "Missing from the new run", ["Cell", "State"], [self._absence(c) for c in self.lost]),
             Notes([f"Only in the new run: {listed([label(cell) for cell in self.added], 3)}."] if self.added else []),
@@ -98,22 +106,23 @@ class Comparison:
 
     def _warnings(self) -> Iterator[str]:
         yield from dict.fromkeys(unknown_metrics(self.old.results) + unknown_metrics(self.new.results))
-        for side, view in (("old", self.old), ("new", self.new)):
-            if not view.results.get("complete", True):
-                yield f"The {side} run is partial."
         if self.gate_seconds and not self.same_machine:
             yield "Seconds are not gated: the two files don't hold seconds from one machine."
-        if unlike := [label(now) for was, now in self.pairs if was.get("members") != now.get("members")]:
-            yield f"Not compared, as they cover other models or explainers: {listed(unlike)}."
+        for reason in dict.fromkeys(self.unlike.values()):
+            cells = [cell for cell in self.unlike if self.unlike[cell] == reason]
+            yield f"The old file can't be compared with {listed(cells, 3)}, as {reason}."
+        for key, why in (("members", "cover other models or explainers"), ("version", "have been redefined")):
+            if cells := [label(now) for was, now in self.pairs if was.get(key) != now.get(key)]:
+                yield f"Not compared, as they {why}: {listed(cells, 3)}."
 
     def _absence(self, cell: CellResult) -> list[Entry]:
         now = _same(self.new, cell)
         return [label(cell), Mark(now["verdict"], now.get("reason", ""), now["verdict"]) if now else "absent"]
 
-    def _features(self) -> list[list[Entry]]:
+    def _attributions(self) -> list[list[Entry]]:
         """Several metrics read the same explanations, which are listed once."""
-        moved = {f"{cell['dataset']} {member(cell)}": change.features for cell, change in self.moved if change.features}
-        return [[who, len(moves), "; ".join(map(str, moves[:FEATURES_NAMED]))] for who, moves in moved.items()]
+        moved = {f"{cell['dataset']} {member(cell)}": change for cell, change in self.moved if change.attributions}
+        return [[who, change.describe_attributions()] for who, change in moved.items()]
 
     def _top_features(self) -> Table:
         rows: list[list[Entry]] = []
@@ -164,12 +173,9 @@ def _measured(view: View, cell: CellResult) -> CellResult | None:
     return found if found and found["watched"] and found["verdict"] not in ("error", "skipped") else None
 
 
-def _moves(cell: CellResult, change: Change, *, beyond_noise: bool) -> list[list[Entry]]:
-    """A cell that drifted by its features alone still gets a line, with the one that moved furthest."""
-    moves: list[Move] = [move for move in change.figures if move.beyond_noise == beyond_noise]
-    if beyond_noise:
-        moves = moves or change.features[:1]
-    else:
+def _moves(cell: CellResult, change: Change, *, beyond_tolerance: bool) -> list[list[Entry]]:
+    moves = [move for move in change.figures if move.beyond_tolerance == beyond_tolerance]
+    if not beyond_tolerance:
         moves = [move for move in moves if abs(move.new - move.old) > move.tolerance / 100]  # more than rounding
     return [[label(cell), move.name, *map(float, (move.old, move.new, move.tolerance))] for move in moves]
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.paths import FIXTURES
@@ -39,11 +37,14 @@ class Baselines:
             if accept:
                 raise InputError("A run can't be accepted into the baseline `none`. Name a file, or leave it out.")
             return cls()
+        required, named = bool(named), None if named == "project" else named
         name = f"baselines/{profile}-seed{seed}.json" if seed else f"baselines/{profile}.json"
         path, shipped = Path(named) if named else project / "fixtures" / name, FIXTURES / name
         if accept:
             return cls(path, Baseline(path, _read_to_extend(path)) if path.exists() else None, accept=True)
-        if named:
+        if required and not (named or path.exists()):
+            raise InputError(f"The project has no baseline {path}. Make one with `exai-bench run --accept`.")
+        if required:
             return cls(path, Baseline(path, results.read_finished(path)), named=True)
         has_own = os.path.lexists(path) and path.resolve() != shipped.resolve()
         return cls(
@@ -51,6 +52,13 @@ class Baselines:
             Baseline(path, results.read_finished(path)) if has_own else None,
             Baseline(shipped, results.read(shipped)) if shipped.exists() else None,
         )
+
+    @property
+    def unused(self) -> Path | None:
+        """A baseline of the project that is for another profile or seed, if it has none for this run."""
+        if self.path is None or self.own or self.accept or self.path.resolve().is_relative_to(FIXTURES.resolve()):
+            return None
+        return min(self.path.parent.glob("*.json"), default=None)
 
     def features_of(self, dataset: str) -> tuple[str, ...]:
         datasets = self.own.results["datasets"] if self.own else {}
@@ -89,7 +97,7 @@ def accept(run: Results, path: Path, *, seconds: bool) -> None:
         "machine": {"id": run["machine"]["id"]} if seconds else {},
         "datasets": {name: _slim(data, results.DatasetBaseline) for name, data in run["datasets"].items()},
         "models": [_slim(model, results.ModelBaseline, digits=6) for model in run["models"]],
-        "explanations": [_explanation(each, run) for each in run["explanations"]],
+        "explanations": [_explanation(each) for each in run["explanations"]],
         "cells": [_cell(cell, run, seconds) for cell in run["cells"]],
         "analyses": [_cell(cell, run, seconds) for cell in run["analyses"]],
     }
@@ -138,11 +146,9 @@ def _covers_less(analysis: Mapping[str, Any], old: Results) -> bool:
     return was is not None and set(analysis.get("members", [])) < set(was.get("members", []))
 
 
-def _explanation(entry: Mapping[str, Any], run: Results) -> dict[str, Any]:
+def _explanation(entry: Mapping[str, Any]) -> dict[str, Any]:
     """Return the entry for a baseline, with its top features by name for whoever reviews the diff."""
-    features = run["datasets"][entry["dataset"]]["features"]
-    top = [features[index] for index in np.argsort(np.negative(entry["importance"]), kind="stable")[:5]]
-    return _slim(entry, results.ExplanationBaseline) | {"top": top}
+    return _slim(entry, results.ExplanationBaseline) | {"top": list(entry.get("by_class", ()))}
 
 
 def _cell(entry: Mapping[str, Any], run: Results, seconds: bool) -> dict[str, Any]:

@@ -122,7 +122,9 @@ def _parse(content: Mapping[str, Any], file: Path) -> Config:
     run = validate("run", content.get("run", {}), types_of(RunEntry))
     run |= {key: join_names(value) for key, value in run.items() if isinstance(value, list)}
     run |= {
-        key: str(located(run[key])) for key in ("data", "out", "cache", "baseline") if run.get(key, "none") != "none"
+        key: str(located(run[key]))
+        for key in ("data", "out", "cache", "baseline")
+        if key in run and (key != "baseline" or run[key] not in ("none", "project"))
     }
     datasets = {}
     for name, entry in _entries(content, "datasets", DatasetEntry, ("path",), BUILT_IN).items():

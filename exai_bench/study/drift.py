@@ -1,8 +1,7 @@
-"""Has a cell moved between two results files by more than noise, and what is to blame?"""
+"""Has a cell moved between two results files by more than its tolerance, and what is to blame?"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from exai_bench.metrics import METRICS
 from exai_bench.study.config import Thresholds
 from exai_bench.study.results import CellResult, Results, all_cells, find
+from exai_bench.study.tolerance import Move, Tolerances
 
 Cause = Literal["data", "model", "explainer"]
 EVIDENCE = {
@@ -21,44 +21,32 @@ FEATURES_NAMED = 5
 
 
 @dataclass(frozen=True)
-class Move:
-    name: str
-    old: float
-    new: float
-    tolerance: float
-
-    @property
-    def beyond_noise(self) -> bool:
-        return not abs(self.new - self.old) <= self.tolerance * (1 + 1e-6)
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.old:.3g} -> {self.new:.3g} (noise {self.tolerance:.2g})"
-
-
-@dataclass(frozen=True)
 class Change:
-    """How a cell differs. It has drifted if any figure or feature moved beyond its noise."""
+    """How a cell differs. It has drifted if a figure or its attributions moved beyond their tolerance."""
 
     figures: list[Move]  # all that were compared
-    features: list[Move]  # only those beyond noise, the furthest first
+    attributions: list[Move]  # only those beyond their tolerance; several cells share them
     cause: Cause
     packages: dict[str, tuple[str, str]]  # those whose version changed
 
     @property
     def drifted(self) -> bool:
-        return bool(self.features) or any(move.beyond_noise for move in self.figures)
+        return bool(self.attributions) or any(move.beyond_tolerance for move in self.figures)
+
+    def describe_attributions(self) -> str:
+        more = len(self.attributions) - FEATURES_NAMED
+        return "; ".join(map(str, self.attributions[:FEATURES_NAMED])) + (f"; and {more} more" if more > 0 else "")
 
     def __str__(self) -> str:
         versions = ", ".join(f"{name} {old} -> {new}" for name, (old, new) in self.packages.items())
-        shown = [move for move in self.figures if move.beyond_noise or move.name == "score"]
         lines = [
             f"Drift caused by the {self.cause}: {EVIDENCE[self.cause]}.",
             f"Changed packages: {versions or 'none'}.",
-            f"Figures: {'; '.join(map(str, shown))}.",
         ]
-        if self.features:
-            named = "; ".join(map(str, self.features[:FEATURES_NAMED]))
-            lines.append(f"Features that moved ({len(self.features)}): {named}.")
+        if moved := [str(move) for move in self.figures if move.beyond_tolerance]:
+            lines.append(f"Figures: {'; '.join(moved)}.")
+        if self.attributions:
+            lines.append("The attributions moved. The run's summary says how.")
         return "\n".join(lines)
 
 
@@ -72,20 +60,25 @@ def mismatch(old: Results, new: Results, dataset: str | None = None) -> str:
         if was["fingerprint"] != now["fingerprint"]:
             if not (now["source"] and was["source"] == now["source"]):
                 return f"it was made from other {dataset} data{_column_changes(was['features'], now['features'])}"
-            return _other_setting(old["settings"], new["settings"], ("train_rows", "test_rows"))
+            return _differing(old["settings"], new["settings"], ("train_rows", "test_rows"))
     return ""
 
 
 def obstacle(old: Results, was: CellResult, new: Results, cell: CellResult) -> str:
-    """Say why a cell can't be compared with its old measurement. Only the settings that it depends on count."""
+    """Say why a cell can't be compared with its old measurement."""
+    return mismatch(old, new, cell["dataset"]) or other_setting(old, was, new, cell)
+
+
+def other_setting(old: Results, was: CellResult, new: Results, cell: CellResult) -> str:
+    """Name a setting that the cell depends on, and that differs from its old measurement's."""
     before = old["settings"] | was.get("settings", was.get("other_settings", {}))
     after = new["settings"] | cell.get("settings", cell.get("other_settings", {}))
     read = cell.get("settings", was.get("settings", after))
     parameters = [key for key in before | after if "." in key]  # those that are no key of the profile
-    return mismatch(old, new, cell["dataset"]) or _other_setting(before, after, [*read, *parameters])
+    return _differing(before, after, [*read, *parameters])
 
 
-def _other_setting(before: Mapping[str, Any], after: Mapping[str, Any], keys: Iterable[str]) -> str:
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any], keys: Iterable[str]) -> str:
     key = next((key for key in keys if before.get(key) != after.get(key)), None)
     return f"it has {key} {before.get(key, 'unset')}, and this run {after.get(key, 'unset')}" if key else ""
 
@@ -126,14 +119,10 @@ class DriftCheck:
         if was is None or not cell["watched"]:
             return None
         figures = self._figures(was, cell)
-        features: list[Move] = []
         shift = self._prediction_shift(cell)
         metric = METRICS[cell["metric"]]
         if metric.judges_model and metric.per_model:
             figures.append(Move("change of predictions", 0, shift, self.thresholds["predictions"]["noise"]))
-        if metric.reads_explanations:
-            counts, features = self._attributions(cell)
-            figures += counts
 
         cause: Cause = "explainer"
         if len({each["datasets"][cell["dataset"]]["fingerprint"] for each in (self.old, self.new)}) > 1:
@@ -141,21 +130,16 @@ class DriftCheck:
         elif shift > self.thresholds["predictions"]["unchanged"] or metric.judges_model:
             cause = "model"
         packages = changed_packages(self.old["packages"] | was.get("packages", {}), self.new["packages"])
-        return Change(figures, features, cause, packages)
-
-    def _standard_errors(self, per_cell: int = 1) -> float:
-        """Return how many standard errors make a false alarm anywhere in the old file unlikely (Bonferroni)."""
-        comparisons = len(all_cells(self.old)) * per_cell
-        return NormalDist().inv_cdf(1 - self.thresholds["drift"]["alpha"] / 2 / comparisons)
+        return Change(figures, self._attributions(cell) if metric.reads_explanations else [], cause, packages)
 
     def _figures(self, was: CellResult, cell: CellResult) -> list[Move]:
         floors, old, new = self.thresholds[cell["metric"]], was["watched"], cell["watched"]
-        spread = self._standard_errors() * was["spread"]
         if not METRICS[cell["metric"]].timed:
-            return [Move(name, old[name], new[name], max(floors["noise"], spread)) for name in new if name in old]
+            tolerances = Tolerances(self.old, self.thresholds)
+            return [Move(name, old[name], new[name], tolerances.of_figure(was, name)) for name in new if name in old]
         moves = [Move("rows sent", old["rows sent"], new["rows sent"], floors["noise"] * old["rows sent"])]
         if self.gate_seconds and "score" in old and self.old["machine"].get("id") == self.new["machine"]["id"]:
-            noise = max(floors["seconds_noise"] * min(old["score"], new["score"]), spread)
+            noise = max(floors["seconds_noise"] * min(old["score"], new["score"]), 4 * was["spread"])
             moves.append(Move("seconds per row", old["score"], new["score"], noise))
         return moves
 
@@ -170,29 +154,16 @@ class DriftCheck:
         ]
         return float(max(shifts, default=0))
 
-    def _attributions(self, cell: CellResult) -> tuple[list[Move], list[Move]]:
-        """Return the move in features per row, and the features that moved beyond noise."""
+    def _attributions(self, cell: CellResult) -> list[Move]:
+        """Return the moves of the cell's attributions that are beyond their tolerance, at most one per feature."""
         was, now = find(self.old["explanations"], cell), find(self.new["explanations"], cell)
         names, old_names = (each["datasets"][cell["dataset"]]["features"] for each in (self.new, self.old))
         if was is None or now is None:
-            return [], []
+            return []
         if names != old_names:
-            return [Move("changed features", 0, len(set(names) ^ set(old_names)) or len(names), 0)], []
-
-        share = self.thresholds["explanations"]["noise"]
-        floor, per_row = share * max(was["importance"]), self._standard_errors(3 * len(names)) * np.array(was["noise"])
-        of_mean = np.maximum(floor, per_row / np.sqrt(was["rows"]))
-        statistics = [
-            ("importance", was["importance"], now["importance"], of_mean),
-            ("mean", was["signed"], now["signed"], of_mean),
-            ("row pattern", was["sketch"], now["sketch"], np.maximum(2 * floor, per_row)),
-        ]
-        features = []
-        for index, name in enumerate(names):
-            moves = (
-                Move(f"{name}: {kind}", old[index], new[index], noise[index]) for kind, old, new, noise in statistics
-            )
-            features += [move for move in moves if move.beyond_noise][:1]
-        features.sort(key=lambda move: -abs(move.new - move.old))
-        used = was["features_per_row"]
-        return [Move("features per row", used, now["features_per_row"], max(0.5, share * used))], features
+            return [Move("changed features", 0, len(set(names) ^ set(old_names)) or len(names), 0)]
+        moves: dict[str, Move] = {}
+        for move in Tolerances(self.old, self.thresholds).attribution_moves(was, now):
+            if move.beyond_tolerance:
+                moves.setdefault(move.name.rpartition(": ")[0] or move.name, move)
+        return list(moves.values())

@@ -7,10 +7,12 @@ from exai_bench.errors import InputError
 from exai_bench.metrics import METRICS
 from exai_bench.specs import base_name
 from exai_bench.study.baseline import Baseline, check_acceptable
-from exai_bench.study.drift import DriftCheck, counterpart, measurement, mismatch, obstacle
-from exai_bench.study.results import CellResult, GateResult, Results, all_cells, axes, unknown_metrics
+from exai_bench.study.drift import Change, DriftCheck, counterpart, measurement, mismatch, obstacle
+from exai_bench.study.results import CellResult, GateResult, Results, all_cells, axes, find, label, unknown_metrics
 from exai_bench.study.spec import Key, StudySpec
 from exai_bench.study.verdict import Standing
+
+MOST_DESCRIBED = 5
 
 
 class Gate:
@@ -23,9 +25,10 @@ class Gate:
         self.obstacles: Counter[str] = Counter()  # cells of the user's baseline, by the reason
         self.not_gated: set[str] = set()
         self.passed_over: set[str] = set()  # why the package's baseline did not apply
+        self.moved: dict[str, Change] = {}  # the attributions that did, which several cells share
+        self.planned = [key._asdict() for metric in spec.metrics for key in spec.keys(metric)]
         if baselines.accept and baselines.own:
-            planned = (key._asdict() for metric in spec.metrics for key in spec.keys(metric))
-            check_acceptable(baselines.own, results, planned)
+            check_acceptable(baselines.own, results, self.planned)
         if baselines.named and self.own and (reason := self._never_applies(self.own.results)):
             raise InputError(f"The baseline {self.own.path} does not apply: {reason}.")
 
@@ -48,7 +51,9 @@ class Gate:
             elif counterpart(old, self.results, cell):
                 self.compared[baseline.path] += 1
                 check = DriftCheck(old, self.results, self.spec.thresholds, self.spec.gate_seconds)
-                return Standing(was, check.change(cell))
+                if (change := check.change(cell)) and change.attributions:
+                    self.moved[" ".join(axes(cell)[:3])] = change
+                return Standing(was, change)
         return Standing(accepting=self.spec.baselines.accept)
 
     def missing(self, metrics: Collection[str]) -> list[Key]:
@@ -70,15 +75,23 @@ class Gate:
         if shipped and self.compared[shipped.path]:
             lines.append(f"Compared with the baseline that ships with exai-bench: {self.compared[shipped.path]} cells.")
         lines += [f"The package's baseline does not apply: {reason}." for reason in sorted(self.passed_over)]
+        for who, change in sorted(self.moved.items())[:MOST_DESCRIBED]:
+            lines.append(f"The attributions of {who} moved: {change.describe_attributions()}.")
+        if others := sorted(self.moved)[MOST_DESCRIBED:]:
+            lines.append(f"Those of {len(others)} more moved too. `exai-bench compare` lists them all.")
         machines = [baseline.results["machine"].get("id") for baseline in self.baselines]
         if self.spec.gate_seconds and not self.spec.baselines.accept and self.results["machine"]["id"] not in machines:
             lines.append("Seconds are not gated: no baseline holds seconds from this machine.")
         if not self.own:
+            if path := self.spec.baselines.unused:
+                lines.append(f"The project's baseline {path.name} is for another profile or seed, and gates nothing.")
             return {"compared": self.compared.total(), "lines": lines, "problem": ""}
 
-        name, compared = self.own.path.name, self.compared[self.own.path]
-        held = sum(bool(cell["watched"]) for cell in all_cells(self.own.results))
+        old, name, compared = self.own.results, self.own.path.name, self.compared[self.own.path]
+        held = sum(bool(cell["watched"]) for cell in all_cells(old))
         lines.append(f"Compared with the baseline {name}: {compared} of its {held} cells.")
+        if added := [label(c) for c in all_cells(self.results) if c["watched"] and not find(all_cells(old), c)]:
+            lines.append(f"Cells that it lacks, and so does not gate: {len(added)}, such as {added[0]}.")
         if self.not_gated:
             checks = ", ".join(metric for metric in METRICS if metric in self.not_gated)
             lines.append(f"Not gated yet, as they are newer than the baseline: {checks}. Accept a run to gate them.")
@@ -98,7 +111,10 @@ class Gate:
         if not shared:
             return f"it has the data {', '.join(old['datasets'])}, and this run {', '.join(self.results['datasets'])}"
         reasons = [mismatch(old, self.results, name) for name in shared]
-        return reasons[0] if all(reasons) else ""
+        if all(reasons):
+            return reasons[0]
+        held = {axes(cell) for cell in all_cells(old) if cell["watched"]}
+        return "it has none of this run's cells" if held.isdisjoint(map(axes, self.planned)) else ""
 
     def _is_newer(self, cell: CellResult, old: Results) -> bool:
         versions = {each.get("version", 1) for each in all_cells(old) if each["metric"] == cell["metric"]}
@@ -122,11 +138,12 @@ class Gate:
     def _left_out(self, axis: str, name: str | None, chosen: Collection[str], old: Results) -> bool:
         """Tell whether the user left this name out on purpose.
 
-        That is so if it could still be asked for, or if the user has named others that the baseline has too. If an
-        unknown name has gone and a new one has come, something was renamed, and its cells are missing.
+        That is so if it could still be asked for, or if the user has named only others that the baseline has too. If
+        a new name has come for an unknown one, or the same with other parameters, then its cells are missing.
         """
         if name is None or name in chosen:
             return False
+        new = set(chosen) - {dict(cell)[axis] for cell in all_cells(old)}
         if base_name(name) in self.spec.available.get(axis, ()):
-            return True
-        return axis in self.spec.narrowed and set(chosen) <= {dict(cell)[axis] for cell in all_cells(old)}
+            return base_name(name) not in map(base_name, new)
+        return axis in self.spec.narrowed and not new

@@ -64,6 +64,7 @@ class ExplanationBaseline(TypedDict):
     signed: list[float]  # the mean attribution
     sketch: list[float]  # a fingerprint that moves as far as a typical row's attribution does
     noise: list[float]  # how far a row's attribution moves when the explainer samples anew
+    by_class: NotRequired[dict[str, list[float]]]  # for the top features, a fingerprint of their means per class
 
 
 class ExplanationResult(ExplanationBaseline):

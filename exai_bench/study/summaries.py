@@ -5,12 +5,13 @@ import numpy as np
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.metrics.context import Context
-from exai_bench.metrics.ranking import relative, zero_degenerate_rows
+from exai_bench.metrics.ranking import Explanations, relative, zero_degenerate_rows
 from exai_bench.models import ModelSpec
 from exai_bench.study.results import DatasetResult, ExplanationResult, ModelResult
 
 PROBED_ROWS = 250
 PROJECTIONS = 16
+TOP_FEATURES = 5
 SEEN_IN_TRAINING = "It came fitted and there is no separate test file, so it may have seen the test rows in training."
 
 
@@ -64,7 +65,19 @@ def of_explanations(context: Context, spec: ModelSpec) -> ExplanationResult:
         "signed": values.mean(axis=0).tolist(),
         "sketch": (_frozen().choice([-1, 1], len(values)) @ values / np.sqrt(len(values))).tolist(),
         "noise": np.sqrt(np.mean((redrawn - found.local[0]) ** 2, axis=0)).tolist(),
+        "by_class": _by_class(context.data, found),
     }
+
+
+def _by_class(data: Dataset, found: Explanations) -> dict[str, list[float]]:
+    """Return the top features' means per class, each weighted by the root of the class's share of the rows.
+
+    They tell two features apart whose overall means are alike.
+    """
+    y = data.y_test[found.rows]
+    means = np.array([found.values[y == label].mean(axis=0) * np.sqrt(np.mean(y == label)) for label in np.unique(y)])
+    top = np.argsort(-found.importance, kind="stable")[:TOP_FEATURES]
+    return {data.features[index]: means[:, index].tolist() for index in top}
 
 
 def _predictions(context: Context) -> Floats:

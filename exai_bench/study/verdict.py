@@ -81,7 +81,7 @@ def decide(finding: Finding, standing: Standing) -> tuple[Verdict, str]:
 
 
 def _was_accepted(expectation: Expectation, was: CellResult | None) -> bool:
-    """Tell whether it fell short in the baseline too, or met this very limit there and has moved within its noise."""
+    """Tell whether it fell short in the baseline too, or met this very limit there and has moved within tolerance."""
     if was is None:
         return False
     if expectation.name in was.get("unmet", ()) or ("unmet" not in was and was["verdict"] in ("known", "failed")):

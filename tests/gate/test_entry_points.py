@@ -112,7 +112,7 @@ def test_a_mistyped_marker_is_an_error(project, marker):
     finished = project.pytest("test_mine.py")
 
     assert finished.status not in (0, pytest.ExitCode.INTERNAL_ERROR)
-    assert "sparsity" in finished.output
+    assert "metric" in finished.output
     assert "IndexError" not in finished.output
 
 

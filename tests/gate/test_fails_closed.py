@@ -103,7 +103,7 @@ def test_the_shipped_baseline_may_be_passed_over_with_a_notice(project):
     finished = project.run("--model", "svm", "--metric", "classifier")
 
     assert finished.status == 0
-    assert any("baseline" in notice for notice in finished.results["notices"])
+    assert "baseline does not apply" in finished.summary
 
 
 def test_pytest_fails_as_the_command_does(gated):
@@ -279,17 +279,27 @@ def test_a_metric_of_a_later_release_is_skipped_with_a_notice(gated):
     assert "clairvoyance" in gated.baseline.read_text()
 
 
-@pytest.mark.parametrize("change", ["one more row", "another background"])
-def test_accepting_part_of_the_matrix_never_drops_the_rest(project, change):
+def test_accepting_part_of_the_matrix_never_drops_the_rest(project):
     project.configure(metric="sparsity,stability")
     project.accept()
     before = project.baseline.read_bytes()
-    INCOMPARABLE[change](project)
+    one_more_row(project)
     finished = project.run("--accept", "--metric", "sparsity")
 
     assert finished.status != 0
     assert "Accepted into" not in finished.output
     assert project.baseline.read_bytes() == before
+
+
+def test_cells_that_a_partial_accept_leaves_keep_their_own_settings(project):
+    project.configure(metric="sparsity,stability")
+    project.accept()
+    project.configure(metric="sparsity,stability", background_rows=6)
+    project.accept("--metric", "sparsity")
+    finished = project.run()
+
+    assert finished.verdicts[1] == "drifted"
+    assert_fails_and_says_why(finished)
 
 
 @pytest.mark.parametrize("change", ["one more row", "another background"])

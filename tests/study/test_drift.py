@@ -28,6 +28,8 @@ FAULTS = {
     "signs flipped": lambda honest, X, classes: -honest(X, classes),
     "wrong class explained": lambda honest, X, classes: honest(X, (classes + 1) % 5),
     "values doubled": lambda honest, X, classes: 2 * honest(X, classes),
+    "values halved": lambda honest, X, classes: honest(X, classes) / 2,
+    "given to other rows": lambda honest, X, classes: np.roll(honest(X, classes), 1, axis=0),
     "all but ten features zeroed": keep_ten,
 }
 
@@ -52,11 +54,15 @@ def test_a_planted_fault_drifts_and_the_explainer_is_blamed(against_baseline, ta
     assert "caused by the explainer" in cell["reason"]
 
 
-def test_the_message_names_the_features_that_moved(against_baseline, tampered):
-    (cell,) = against_baseline({"explainers": {"shap": tampered(FAULTS["values doubled"])}})
+def test_moved_attributions_are_described_once_however_many_cells_read_them(study, tampered):
+    options = {"baseline": "accepted.json", "metric": "sparsity,stability,completeness"}
+    study(accept=True, **options)
+    found = study({"explainers": {"shap": tampered(FAULTS["values doubled"])}}, **options).results
+    text = "\n".join([*found["gate"]["lines"], *(cell["reason"] for cell in found["cells"])])
 
-    assert "Features that moved" in cell["reason"]
-    assert "packet_rate: importance" in cell["reason"]
+    assert [cell["verdict"] for cell in found["cells"]] == ["drifted"] * 3
+    assert text.count("total importance") == text.count("change of single rows") == 1
+    assert ": importance" in text
 
 
 @pytest.mark.parametrize("explainer", ["shap", "lime"])
