@@ -58,7 +58,7 @@ class Tolerances:
         tolerance = max(2 * share * hypot(*was["importance"]), self._critical(count, terms, redrawn) * row_error)
         yield Move("change of single rows", 0, hypot(*np.subtract(now["sketch"], was["sketch"])), tolerance)
 
-        # A rare feature may not vary in the few rows that were redrawn, so each gets the mean variance on top of its own.
+        # A rare feature may not vary in the few rows that were redrawn, so each also gets the mean variance.
         errors = np.sqrt((per_row + per_row.mean()) / rows)
         tolerances = np.maximum(floor, self._critical(2 * count * len(names), freedom=redrawn) * errors)
         before, after = was.get("by_class", {}), now.get("by_class", {})
