@@ -100,7 +100,7 @@ def _stored(path: Path, make: Callable[[], T], keep: Callable[[T], bool]) -> T:
     with _locked(path):
         if content := _read(path):
             return pickle.loads(content)
-        with _heeding_ctrl_c():
+        with _heeding(signal.SIGINT), _heeding(signal.SIGTERM):
             value = make()
         if keep(value):
             content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
@@ -141,9 +141,9 @@ def _locked(entry: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _heeding_ctrl_c() -> Iterator[None]:
-    """A library may swallow the interrupt and go on half broken, as numba's compiler does. Nothing of that is kept."""
-    handler, interrupts = signal.getsignal(signal.SIGINT), []
+def _heeding(signum: signal.Signals) -> Iterator[None]:
+    """Raise a signal's interrupt again if a library swallows it and goes on half broken, as numba's compiler does."""
+    handler, interrupts = signal.getsignal(signum), []
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -155,11 +155,11 @@ def _heeding_ctrl_c() -> Iterator[None]:
             interrupts.append(interrupt)
             raise
 
-    signal.signal(signal.SIGINT, noting)
+    signal.signal(signum, noting)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(signum, handler)
         if interrupts:
             raise interrupts[0]
 

@@ -59,6 +59,7 @@ def _facts(study: Study) -> dict[str, str]:
     """Name everything that scores and verdicts depend on."""
     spec = study.spec
     tests = (file.read_text(encoding="utf-8") for file in sorted(BENCHMARKS.glob("*.py")))
+    components = [*spec.models.items(), *spec.explainers.items(), *spec.metrics.items()]
     facts = {
         **packages(),
         "the digest of exai-bench's source": digest(code_digest(), *tests)[:12],
@@ -66,6 +67,7 @@ def _facts(study: Study) -> dict[str, str]:
         "the stock option": spec.stock,
         "the list of models": ",".join(spec.models),
         "the list of explainers": ",".join(spec.explainers),
+        **{f"the parameter list of {name}": each.values for name, each in components},
         **{f"the profile's {name}": value for name, value in asdict(spec.profile).items()},
         **{f"the thresholds of {metric}": dict(limits) for metric, limits in spec.thresholds.items()},
         **{f"the data set {name}": data.fingerprint[:12] for name, data in study.datasets.items()},

@@ -207,13 +207,12 @@ class Controller:
         if hasattr(report, "exai_fatal"):
             self.fatal.append(key)
 
-    def _interrupt(self, *arguments: Any) -> None:
+    def _interrupt(self, signum: int, frame: object) -> None:
         """Treat SIGTERM as Ctrl-C, but only once: `timeout` sends it twice, and the results must still be written."""
         if not self.ending:
             self.ending = True
             self._halt("terminated")
-            on_ctrl_c = signal.getsignal(signal.SIGINT)  # a shell ignores Ctrl-C in its background jobs
-            (on_ctrl_c if callable(on_ctrl_c) else signal.default_int_handler)(*arguments)
+            raise KeyboardInterrupt
 
     def _halt(self, reason: str) -> None:
         self.session.shouldstop = self.session.shouldstop or reason
@@ -314,7 +313,7 @@ def _marked_metric(test: pytest.Item) -> str | None:
     if marker is None:
         return None
     if len(marker.args) != 1 or marker.kwargs:
-        pytest.fail(f"{test.name}: The `exai` marker takes the name of one metric.", pytrace=False)
+        pytest.fail(f"{test.name}: The marker takes the name of one metric, as in exai('sparsity').", pytrace=False)
     if (metric := str(marker.args[0])) not in METRICS:
         pytest.fail(f"{test.name}: {unknown('metric', metric, METRICS)}", pytrace=False)
     return metric
@@ -323,9 +322,8 @@ def _marked_metric(test: pytest.Item) -> str | None:
 def _runs_last(item: pytest.Item) -> bool:
     """Timings need a quiet machine and common features need all rankings, so the controller runs them at the end."""
     key = key_of(item)
-    return (
-        key is not None and key.metric in METRICS and (METRICS[key.metric].timed or METRICS[key.metric].reads_rankings)
-    )
+    metric = METRICS.get(key.metric) if key else None
+    return metric is not None and (metric.timed or metric.reads_rankings)
 
 
 def _shares_explanations(key: Key) -> bool:

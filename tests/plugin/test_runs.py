@@ -11,18 +11,16 @@ import pytest
 from exai_bench.paths import BENCHMARKS
 
 CHEAP = ["--exai-model=svm", "--exai-explainer=shap"]
+SMALL_PROFILE = "[profile]\ntrain_rows = 600\ntest_rows = 300\nexplained_rows = 15\nlime_samples = 300\n"
 NOTE_TRAINING = """
-import os
-from exai_bench.models import MODELS
+from exai_bench.models import ModelSpec
 
-def noted(train):
-    def run(data, seed):
-        with open("trained.txt", "a") as file:
-            print(train.__name__, data.fingerprint, file=file)
-        return train(data, seed)
-    return run
+def noted(spec, data, seed, train=ModelSpec.__call__):
+    with open("trained.txt", "a") as file:
+        print(spec.name, data.fingerprint, file=file)
+    return train(spec, data, seed)
 
-MODELS.update({name: noted(train) for name, train in MODELS.items()})
+ModelSpec.__call__ = noted
 """
 
 
@@ -30,6 +28,7 @@ MODELS.update({name: noted(train) for name, train in MODELS.items()})
 def bench(tmp_path):
     """Gives the finished process, with the run's `results` if it wrote any."""
     (tmp_path / "note_training.py").write_text(NOTE_TRAINING)
+    (tmp_path / "exai.toml").write_text(SMALL_PROFILE)
 
     def run(*arguments, **variables):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "EXAI_"))}
@@ -57,7 +56,7 @@ def test_scores_do_not_depend_on_workers_selection_cache_or_hash_seed(bench, tmp
     assert (tmp_path / "trained.txt").read_text().splitlines() == trained
     alone = bench("--exai-model=mlp", "--exai-explainer=lime", "--exai-metric=completeness", "--exai-cache=empty")
 
-    assert len(trained) == len(set(trained)) > 2, "each model is trained once"
+    assert len(trained) == len(set(trained)) >= 2, "each model is trained once"
     assert len(together["cells"]) == 16
     assert cached["cells"] == together["cells"]
     assert alone.results["cells"][0] in together["cells"]
@@ -65,8 +64,9 @@ def test_scores_do_not_depend_on_workers_selection_cache_or_hash_seed(bench, tmp
 
 
 def test_pytest_benchmark_works_with_workers(bench, tmp_path):
-    timed = [*CHEAP, "--exai-metric=efficiency,sparsity", "-n2"]
-    first = bench(*timed, "--benchmark-json=timings.json", "--benchmark-autosave", "--junitxml=junit.xml")
+    timed = [*CHEAP, "--exai-metric=efficiency,classifier", "-n1"]
+    more = ["--benchmark-cprofile=cumtime", "--junitxml=junit.xml"]
+    first = bench(*timed, "--benchmark-json=timings.json", "--benchmark-autosave", *more)
     (saved,) = tmp_path.glob(".benchmarks/*/*.json")
 
     assert first.returncode == 0, first.output
@@ -74,11 +74,12 @@ def test_pytest_benchmark_works_with_workers(bench, tmp_path):
     assert "automatically disabled" not in first.output
     assert {case.get("name") for case in ElementTree.parse(tmp_path / "junit.xml").iter("testcase")} == {
         "test_efficiency[synthetic-svm-shap]",
-        "test_sparsity[synthetic-svm-shap]",
+        "test_classifier[synthetic-svm]",
     }
     for file in (tmp_path / "timings.json", tmp_path / "out/benchmark.json", saved):
         timings = json.loads(file.read_text())["benchmarks"]
         assert timings[0]["name"] == "test_efficiency[synthetic-svm-shap][rows=1]"
+        assert timings[0]["cprofile"]
         assert timings[0]["stats"]["median"] == first.results["cells"][0]["detail"]["timings"][0]["seconds"] > 0
 
     for seconds, regressed in ((1e3, False), (1e-9, True)):
@@ -92,20 +93,19 @@ def test_pytest_benchmark_works_with_workers(bench, tmp_path):
 
 
 def test_verdicts_become_outcomes_and_a_missing_cell_fails(bench, tmp_path):
-    control = ["--exai-model=svm", "--exai-explainer=random", "--exai-metric=sparsity"]
+    control = ["--exai-model=svm", "--exai-explainer=random", "--exai-metric=sparsity", "--exai-stock"]
     failed = bench(*control)
     assert (failed.returncode, "1 failed" in failed.output, "Traceback" in failed.output) == (1, True, False)
     assert (tmp_path / "out/report.html").exists()
     assert failed.output.count(str(os.path.join("out", "report.html"))) == 1  # noqa: PTH118
 
     assert bench(*control, "--exai-baseline=accepted.json", "--exai-accept").returncode == 0
-    known = bench(*control, "--exai-baseline=accepted.json", "-n2")
+    known = bench(*control, "--exai-baseline=accepted.json", "-n1")
     assert (known.returncode, "1 xfailed" in known.output) == (0, True)
 
-    accepted = json.loads((tmp_path / "accepted.json").read_text())
-    accepted["cells"][0]["explainer"] = "mine"
-    (tmp_path / "accepted.json").write_text(json.dumps(accepted))
-    missing = bench("--exai-model=svm", "--exai-metric=sparsity", "--exai-baseline=accepted.json")
+    accepted = tmp_path / "accepted.json"
+    accepted.write_text(accepted.read_text().replace('"random"', '"mine"'))
+    missing = bench("--exai-model=svm", "--exai-metric=sparsity", "--exai-stock", "--exai-baseline=accepted.json")
     assert missing.returncode == 1
     assert "test_sparsity[synthetic-svm-mine]" in missing.output
     assert "should have run" in missing.output

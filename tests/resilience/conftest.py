@@ -15,6 +15,9 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SMALL = ["--exai-model=svm", "--exai-explainer=lime,random", "--exai-metric=sparsity,stability,classifier"]
+SETTINGS = (
+    "[run]\nstock = true\n[profile]\ntrain_rows = 600\ntest_rows = 300\nexplained_rows = 15\nlime_samples = 300\n"
+)
 PATIENCE = 600  # seconds
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "EXAI_"))}
 
@@ -24,6 +27,7 @@ def copy_checkout(folder):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("baselines"))
     for file in (ROOT / "conftest.py", ROOT / "pyproject.toml", Path(__file__).with_name("faults.py")):
         shutil.copy(file, folder)
+    (folder / "exai.toml").write_text(SETTINGS)
     return folder
 
 

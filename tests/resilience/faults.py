@@ -22,8 +22,8 @@ def before(owner, name, fault):
     setattr(owner, name, lambda *arguments, **more: (fault(*arguments), original(*arguments, **more))[1])
 
 
-def deadly_explainer(part, *_):
-    if part.explainer_name == WHERE:
+def deadly_explainer(context, *_):
+    if context.explainer.name == WHERE:
         with Path(os.environ["SCRATCH"], "deaths").open("a") as file:
             print(os.environ["PYTEST_CURRENT_TEST"], file=file)
         psutil.Process().kill()
@@ -46,14 +46,13 @@ def interrupt(*_):
 
 def pytest_configure(config):
     if KIND == "deadly-explainer":
-        from exai_bench.study.study import Part
+        from exai_bench.metrics.context import Context
 
-        before(Part, "build", deadly_explainer)
-        before(Part, "explain", deadly_explainer)
+        before(Context, "task", deadly_explainer)
     elif KIND == "stuck":
-        from exai_bench.study.study import Part
+        from exai_bench.metrics.context import Context
 
-        before(Part, "explain", get_stuck)
+        before(Context, "explain", get_stuck)
     elif KIND == "full-disk":
         before(Path, "replace", full_disk)
     elif KIND == "slow-disk":  # so that a kill finds work going on, and often a file half written

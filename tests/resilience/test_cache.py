@@ -40,20 +40,21 @@ def test_a_damaged_entry_is_made_again_and_mended(tmp_path, damage):
     assert Cache(tmp_path).get(("a",), pytest.fail) == "made again"
 
 
-def test_nothing_is_kept_of_work_that_swallowed_a_ctrl_c(tmp_path, request):
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+def test_nothing_is_kept_of_work_that_swallowed_an_interrupt(tmp_path, request, signum):
     def make():
         with suppress(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signum)
         return "half made"
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    handler = signal.signal(signum, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signum, handler))
     cache = Cache(tmp_path)
     with pytest.raises(KeyboardInterrupt):
         cache.get(("outer",), lambda: cache.get(("inner",), make))
 
     assert usage(tmp_path) == (0, 0)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signum) is signal.default_int_handler
 
 
 def test_pruning_deletes_all_that_we_wrote_and_nothing_else(tmp_path):

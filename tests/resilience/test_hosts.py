@@ -81,6 +81,8 @@ def test_a_host_that_differs_is_refused_by_name_before_any_work(bench, make_benc
     for each, step in ((bench, 7), (host, 11)):
         rows = (f"{row % 13},{row * step % 17},{row % 5},{'ab'[row % 3 > 0]}\n" for row in range(400))
         (each.checkout / "flows.csv").write_text("x,y,z,attack\n" + "".join(rows))
+        with (each.checkout / "exai.toml").open("a") as settings:
+            settings.write(f'[explainers.mine]\nbase = "lime"\nsamples = {step}00\n')
     (host.checkout / "exai_bench/metrics/new.py").write_text("NEW = 1")
     (host.checkout / "lime-9.dist-info").mkdir()
     (host.checkout / "lime-9.dist-info/METADATA").write_text("Name: lime\nVersion: 9\n")
@@ -88,12 +90,14 @@ def test_a_host_that_differs_is_refused_by_name_before_any_work(bench, make_benc
     profiles.write_text(profiles.read_text().replace("runs = 3", "runs = 4"))
     _, address = serve(host, "127.0.0.1")
 
-    run = bench.run("--tx=popen", tx(host, address), "--exai-dataset=flows.csv", "--exai-label=attack")
+    study = ["--exai-dataset=flows.csv", "--exai-label=attack", "--exai-explainer=mine"]
+    run = bench.run("--tx=popen", tx(host, address), *study)
 
     assert (run.status, run.verdicts, len(bench.entries())) == (4, {}, 1), run.output
     (line,) = (line for line in run.output.splitlines() if f"Can't use the host {address}." in line)
     for difference in ("lime is 9 there", "source is", "runs is 4 there and 3 here", "the data set flows is"):
         assert difference in line
+    assert re.search("the parameter list of mine is .*1100.* there and .*700.* here", line)
     assert "numpy" not in line
 
 

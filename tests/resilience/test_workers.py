@@ -57,7 +57,8 @@ def test_a_broken_set_up_is_that_cells_error(warm, undisturbed):
     run = warm.run("-n1", undisturbed.baseline, fault="broken-setup:sparsity[synthetic-svm-lime]")
 
     assert (run.status, run.verdicts) == (1, undisturbed.verdicts | {("sparsity", "lime"): "error"}), run.output
-    assert "RuntimeError: no licence server" in [cell["reason"] for cell in run.results["cells"]]
+    assert "RuntimeError: no licence server" in run.output
+    assert "licence" not in str(run.results), "an exception's text may quote the user's data"
 
 
 @pytest.mark.parametrize(("more", "status", "tests"), [([], 2, 0), (["--continue-on-collection-errors"], 1, 5)])
