@@ -106,8 +106,8 @@ def _view(results: Results | Sequence[Results]) -> View:
 
 
 def _study(results: Results) -> dict[str, object]:
-    """Collect what the runs of several seeds must have in common."""
-    sources = {name: data["source"] for name, data in results["datasets"].items()}
+    """Collect what the runs of several seeds must have in common. Generated data is drawn anew for each seed."""
+    sources = {name: None if data["planted"] else data["source"] for name, data in results["datasets"].items()}
     return {"their data": sources, "their profile's settings": results["settings"]}
 
 

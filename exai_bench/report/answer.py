@@ -9,9 +9,10 @@ from exai_bench.report.document import Answer, Block, Code, Entry, Mark, Notes, 
 from exai_bench.report.view import CHECKS, View, field, group_by, has_score, score
 from exai_bench.study.results import CellResult
 
-UNMEASURED = "This run doesn't measure `reasons`, so it can't say whose reasons to show analysts. A default run does."
-NO_ADVICE = "To learn what to ship under a limit on the time per alert, run `exai-bench advise --latency 50ms`."
-NO_BASELINE = "To learn what retraining changes, accept this run with `--accept`, and run again on the new model."
+UNMEASURED = "This run doesn't measure reasons, so it can't say whose to show analysts. A default run does."
+NO_ADVICE = "To learn what to ship under a limit on the time per alert, run: exai-bench advise --latency 50ms"
+NO_BASELINE = "To learn what retraining changes, accept this run with --accept, and run again on the new model."
+TIE = 0.03  # among scores this close to the best, the reasons that change least on a rerun are recommended
 SCALE = "0 is what random features carry, and 1 what the best ones do."
 
 
@@ -57,7 +58,12 @@ def candidates(view: View, dataset: str) -> dict[str, list[Candidate]]:
     for model, of_model in group_by(cells, "model").items():
         advised = _advice(view, dataset, model).get("explainer")
         own = [_candidate(view, seeds) for seeds in group_by(of_model, "explainer").values()]
-        found[model] = sorted(own, key=lambda c: (bool(c.objection), c.cell["explainer"] != advised, -c.score))
+        own.sort(key=lambda each: (bool(each.objection), -each.score))
+        allowed = [each for each in own if not each.objection]
+        tied = [each for each in allowed if each.score >= own[0].score - TIE]
+        choices = [each for each in allowed if each.cell["explainer"] == advised] or tied or own[:1]
+        first = max(choices, key=lambda each: each.overall("same_on_rerun") or 0)
+        found[model] = [first, *(each for each in own if each is not first)]
     return found
 
 
@@ -88,7 +94,8 @@ def blocks(view: View) -> list[Block]:
         if models:
             sentences = _for_models(models) if len(models) > 1 else _for_one_model(view, *models.values())
             found.append(Answer([prefix + " ".join(sentences)]))
-        found.append(Notes([f"Check: {prefix}{line}" for line in _shortcuts(view, dataset)], warning=True))
+        where = f"on {dataset}, " if prefix else ""
+        found.append(Notes([f"Check: {where}{line}" for line in _shortcuts(view, dataset)], warning=True))
     lists = [own for models in per_dataset.values() for own in models.values()]
     for advice in view.advice:
         found += _advised(view, advice)
@@ -122,9 +129,9 @@ def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
     yield (
         "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
     )
-    if best.seconds is not None:
-        yield f"They take {duration(best.seconds)} an alert."
-    yield from _weakest([best])
+    if best.cell["detail"]["alike"]:
+        yield "The alerts of a class are much alike here."
+    yield from _time_and_weakness([best])
     yield from (_runner_up(best, other) for other in ranked[1:3] if not view.advice)
     if unchecked := [name for name in CHECKS if name not in best.checked]:
         yield f"Not checked: {listed(unchecked)}."
@@ -134,10 +141,12 @@ def _runner_up(best: Candidate, other: Candidate) -> str:
     said = f"{other.name} scores {other.score:.2f}"
     if other.objection:
         return f"{said} and {other.objection}."
+    if other.score > best.score:
+        return f"{said}, but changes more often on a rerun."
     if any(score(theirs) >= score(ours) for ours, theirs in zip(best.cells, other.cells, strict=True)):
         return f"{said}, and is not behind in every seed." if len(best.cells) > 1 else f"{said} too."
-    if other.score <= (best.overall("fixed_list") or 0):
-        return f"{said}, no better than the fixed list."
+    if other.score <= (best.overall("fixed_list") or 0) < best.score:
+        return f"{said}, no better than that fixed list."
     return f"{said} in {duration(other.seconds)}, and will also do." if other.seconds else f"{said}, and will also do."
 
 
@@ -153,12 +162,14 @@ def _for_models(models: dict[str, list[Candidate]]) -> Iterator[str]:
     yield f"Show analysts the top {counted(chosen[0].cell['detail']['top'], 'reason')} of {choices}."
     scores, fixed = [each.score for each in chosen], [each.overall("fixed_list") for each in chosen]
     yield f"They carry {_range(scores)} of what the best features could (a fixed list per class: {_range(fixed)})."
-    yield from _weakest(chosen)
+    yield from _time_and_weakness(chosen)
     if lacking := [model for model, ranked in models.items() if ranked[0].objection]:
         yield f"No explainer in this run is good enough for {listed(lacking)}."
 
 
-def _weakest(chosen: Sequence[Candidate]) -> Iterator[str]:
+def _time_and_weakness(chosen: Sequence[Candidate]) -> Iterator[str]:
+    if times := [each.seconds for each in chosen if each.seconds]:
+        yield f"They take {' to '.join(dict.fromkeys(duration(end(times)) for end in (min, max)))} an alert."
     groups = [
         (value, name, each.cell["model"], sum(record["alerts"] for record in records))
         for each in chosen
@@ -216,15 +227,15 @@ def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
             Mark(each.score, tone=_tone(each, ranked)),
             each.overall("fixed_list"),
             each.overall("same_on_rerun"),
-            each.seconds and 1000 * each.seconds,
+            duration(each.seconds) if each.seconds else "not timed",
             each.objection or f"passes {'all' if len(each.checked) == len(CHECKS) else ' and '.join(each.checked)}",
         ]
         for each in ranked
     ]
-    columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "ms an alert", "Checks"]
+    columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "One alert", "Checks"]
     rested_on = any(_shortcuts(view, ranked[0].cell["dataset"]))
     note = SCALE if rested_on else f"{SCALE} No class's alerts rest on a single feature."
-    return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, note)
+    return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, note, grid=True)
 
 
 def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Table:

@@ -1,6 +1,7 @@
 """The sections on whether explanations are right: an alert's reasons, the blinded model and the planted shortcut."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from exai_bench.report.answer import SCALE, Candidate, candidates, mean_of
@@ -37,7 +38,7 @@ def reasons(view: View, dataset: str) -> list[Block]:
     }
     note = "Where the best features gain little over those of other alerts, a class's alerts are alike."
     return [
-        _against_time(view, dataset, [*firsts, *others]),
+        _against_time(view, dataset, [each for ranked in models.values() for each in ranked]),
         per_class(firsts[:1]),
         examples(firsts[0]),
         Group("Other models and explainers, per class", [per_class([*firsts[1:], *others])], folded=True),
@@ -47,15 +48,19 @@ def reasons(view: View, dataset: str) -> list[Block]:
 
 def _against_time(view: View, dataset: str, found: Sequence[Candidate]) -> Figure:
     """Draw a point per explainer for one model, and otherwise a panel per explainer with a point per model."""
-    timed = [(each.cell, 1000 * each.seconds, each.score) for each in found if each.seconds]
-    x = Axis.of_decades("milliseconds for one alert", (time for _, time, _ in timed))
-    y = Axis.from_zero("reasons", [1, *(value for _, _, value in timed)])
-    several_models = len({cell["model"] for cell, _, _ in timed}) > 1
+    timed = [(each, 1000 * each.seconds) for each in found if each.seconds]
+    x = Axis.of_decades("milliseconds for one alert", (time for _, time in timed))
+    y = Axis.from_zero("reasons", [1, *(each.score for each, _ in timed)])
+    several_models = len({each.cell["model"] for each in found}) > 1
     panels: dict[str, list[Series]] = {}
-    for cell, time, value in timed:
-        model, explainer = str(cell["model"]), str(cell["explainer"])
-        heading, style = (explainer, view.models[model]) if several_models else (model, view.explainers[explainer])
-        panels.setdefault(heading, []).append(Series(style, [time], [value], line=False))
+    for each, time in timed:
+        model, explainer = str(each.cell["model"]), str(each.cell["explainer"])
+        if several_models:
+            heading = view.name([other.cell for other in found if other.cell["explainer"] == explainer])
+            style = view.models[model]
+        else:
+            heading, style = model, replace(view.explainers[explainer], label=each.name)
+        panels.setdefault(heading, []).append(Series(style, [time], [each.score], line=False))
     lines = [Lines(heading, x, y, series) for heading, series in panels.items()]
     return Figure(f"{dataset}-reasons-and-time", f"Reasons against time on {dataset}", lines, SCALE)
 
@@ -86,14 +91,14 @@ def _figure(records: Sequence[Any], key: str, *, brief: bool) -> Mark:
     values = [record[key] for record in records if record[key] is not None]
     interval = records[0]["interval" if key == "score" else f"{key}_interval"]
     note = f"seeds {span([min(values), max(values)])}" if len(values) > 1 else span(interval)
-    return Mark(mean_of(values), "" if brief else note)
+    return Mark(mean_of(values), "" if brief or records[0]["alerts"] == 1 else note)
 
 
 def examples(candidate: Candidate) -> Table:
     cell = candidate.cell
     rows = [[str(each["row"]), each["class_name"], ", ".join(each["reasons"])] for each in cell["detail"]["examples"]]
     heading = f"Example alerts of {cell['model']}, with {candidate.name}'s reasons"
-    note = "The report holds no values of your flows. `exai-bench explain FILE` prints them beside the reasons."
+    note = "The report holds no values of your flows. The command exai-bench explain prints them beside the reasons."
     return Table(f"{cell['dataset']}-example-alerts", heading, ["Row", "Alert", "Reasons"], rows[:EXAMPLES], note)
 
 

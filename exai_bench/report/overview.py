@@ -5,7 +5,7 @@ from typing import Any
 
 from exai_bench.metrics.ranking import top_count
 from exai_bench.report import answer, checks
-from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, counted, leaves, listed
+from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, leaves, listed
 from exai_bench.report.scorecard import comparisons
 from exai_bench.report.view import View, group_by, is_control, member, title, top_features, verdict_counts
 from exai_bench.study.results import FAILING, CellResult, label, unknown_metrics
@@ -13,7 +13,7 @@ from exai_bench.study.results import FAILING, CellResult, label, unknown_metrics
 NOT_PASSED = ("error", "drifted", "failed", "known")  # the gravest first
 FEW_CELLS = 8
 FEW_BLOCKS = 4  # of the comparisons, which a terminal can't fold away
-INTERVALS = "Intervals are over rows, for one fitted model. To see which leads hold in other seeds, use `--seed 0,1,2`."
+INTERVALS = "Intervals are over rows, for one fitted model. To see which leads hold in other seeds, use --seed 0,1,2."
 SEEDS = (
     "The answer gives means over the seeds. An explainer must pass in every seed, and a lead must hold in every seed. "
     "Sections that don't name the seeds show the first, with intervals over rows for its fitted model."
@@ -28,12 +28,11 @@ def subtitle(view: View) -> str:
 def opening(view: View) -> list[Block]:
     """Make the first screen of the page, whose sections hold the rest."""
     cells = _with_verdict(view, *NOT_PASSED, "skipped")
-    few_failing = len(_with_verdict(view, *FAILING)) in range(1, FEW_CELLS + 1)
     why = [_shortfalls(view), _why(cells, "Why cells did not pass")]
     return [
         *_answer(view),
         *([] if _has_answer(view) else comparisons(view)),
-        _why(_with_verdict(view, *FAILING), "Why cells failed") if few_failing else _shortfalls(view, FAILING),
+        _first_failures(view),
         Notes([*_notes(view), *view.results["notices"], *unknown_metrics(view.results)]),
         Group(f"Cells that did not pass, or were skipped ({len(cells)})", why, folded=True),
     ]
@@ -41,13 +40,13 @@ def opening(view: View) -> list[Block]:
 
 def summary(view: View) -> list[Block]:
     """Make the first screen for a pull request comment or a notebook."""
-    failing, only = _with_verdict(view, *FAILING), _only_candidate(view)
+    only = _only_candidate(view)
     return [
         *_answer(view),
         *([checks.per_class([only], brief=True), checks.examples(only)] if only else []),
         Group("The paper's six metrics", comparisons(view), folded=_has_answer(view)),
         _shortfalls(view),
-        _why(failing[:FEW_CELLS], "Why the first cells failed" if failing[FEW_CELLS:] else "Why cells failed"),
+        _first_failures(view),
         Notes(_notes(view)),
     ]
 
@@ -94,17 +93,19 @@ def _with_verdict(view: View, *verdicts: str) -> list[CellResult]:
     return sorted(found, key=lambda cell: (*NOT_PASSED, "skipped").index(cell["verdict"]))
 
 
-def _shortfalls(view: View, verdicts: Sequence[str] = NOT_PASSED) -> Table:
+def _first_failures(view: View) -> Table:
+    failing = _with_verdict(view, *FAILING)
+    return _why(failing[:FEW_CELLS], "Why the first cells failed" if failing[FEW_CELLS:] else "Why cells failed")
+
+
+def _shortfalls(view: View) -> Table:
     rows: list[list[Entry]] = [
         [Mark(verdict, tone=verdict), title(metric), len(cells), _where(cells)]
-        for verdict, own in group_by(_with_verdict(view, *verdicts), "verdict").items()
+        for verdict, own in group_by(_with_verdict(view, *NOT_PASSED), "verdict").items()
         for metric, cells in group_by(own, "metric").items()
     ]
-    columns = ["Verdict", "Metric", "Cells", "Where"]
-    if "known" not in verdicts:
-        return Table("failures", "Failed cells", columns, rows)
     note = "A known cell falls short as it did in the baseline, or is fooled by the attack as the paper expects."
-    return Table("shortfalls", "Failed and known cells", columns, rows, note)
+    return Table("shortfalls", "Failed and known cells", ["Verdict", "Metric", "Cells", "Where"], rows, note)
 
 
 def _where(cells: Sequence[CellResult]) -> str:
@@ -170,10 +171,10 @@ def _notes(view: View) -> list[str]:
 
 def _fooled(view: View) -> Iterator[str]:
     cells = [cell for run in view.runs for cell in run.measured("robustness", *view.datasets)]
-    counts = [
-        f"{view.name(own)} in {fooled} of {counted(len(own), 'cell')}"
+    fooled = [
+        view.name(own) + (f" in {count} of {len(own)} cells" if len(own) > 1 else "")
         for own in group_by(cells, "explainer").values()
-        if (fooled := sum(cell["detail"]["fooled"] for cell in own))
+        if (count := sum(cell["detail"]["fooled"] for cell in own))
     ]
-    if counts:
-        yield f"An attacker who controls the model fools {listed(counts)}: a decoy feature comes first."
+    if fooled:
+        yield f"An attacker who controls the model can put a decoy feature first. Fooled: {listed(fooled)}."

@@ -33,7 +33,9 @@ def comparisons(view: View) -> list[Block]:
         for measure in PAPER_SCORES
         for cells in group_by(view.measured(measure.metric, dataset), "explainer").values()
     ]
-    return [Table("scores", "Typical scores over the models", ["Data set", "Explainer", "Metric", "Score"], rows)]
+    return [
+        Table("scores", "Typical scores over the models", ["Data set", "Explainer", "Metric", "Score"], rows, grid=True)
+    ]
 
 
 def pair_table(
@@ -51,7 +53,7 @@ def pair_table(
     columns = ["Metric (better if)", *pair, "Better"]
     heading = f"{pair[0]} against {pair[1]} on {', '.join(datasets)}"
     if not tests:
-        return Table(f"{'-'.join([*datasets, *pair])}-better", heading, columns, rows)
+        return Table(f"{'-'.join([*datasets, *pair])}-better", heading, columns, rows, grid=True)
     columns += ["Pairs", "p", "Holm's p", *(f"{name} clearly ahead" for name in pair)]
     return Table("-".join([*datasets, "wilcoxon", *pair]), heading, columns, rows, CLEAR)
 

@@ -35,7 +35,7 @@ class Section:
         """Fill the section. Only the first data set's part is unfolded."""
         filled = [(dataset, blocks) for dataset in view.datasets if any(blocks := self.blocks(view, dataset))]
         parts = [Group(dataset, blocks, folded=place > 0) for place, (dataset, blocks) in enumerate(filled)]
-        return Group(self.title, parts, self.intro)
+        return Group(self.title, parts[0].blocks if parts and len(view.datasets) == 1 else parts, self.intro)
 
 
 def section(heading: str, *metrics: str) -> Callable[[Blocks], Section]:

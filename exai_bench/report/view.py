@@ -83,10 +83,10 @@ class View:
     def name(self, cells: Sequence[CellResult]) -> str:
         """Name the explainer of some cells for a sentence, such as `LIME`, `Tree SHAP` or `Tree/Deep SHAP`."""
         explainer = str(cells[0]["explainer"])
-        kinds = dict.fromkeys(found.removesuffix(" SHAP") for cell in cells if (found := self.algorithm(cell)))
+        kinds = {found.removesuffix(" SHAP") for cell in cells if (found := self.algorithm(cell))}
         if not kinds:
             return display_name(explainer)
-        return f"{'/'.join(kinds)} SHAP" + ("" if explainer == "shap" else f" ({explainer})")
+        return f"{'/'.join(sorted(kinds, reverse=True))} SHAP" + ("" if explainer == "shap" else f" ({explainer})")
 
     def rows_sent(self, cell: CellResult) -> int | None:
         """Return how many rows the cell's explainer sends to the model for one explanation, if it was timed."""

@@ -25,12 +25,19 @@ def test_one_model_gets_a_paragraph(results, everywhere):
     said = (
         "Show analysts Tree SHAP's top 3 reasons for rf. They carry 0.90 of what the best 3 features could (a fixed "
         "list per class: 0.60) and don't change on a rerun. They take 19 ms an alert. They are weakest for -1% (0.62 "
-        "over 20 alerts). LIME scores 0.58, no better than the fixed list."
+        "over 20 alerts). LIME scores 0.58, no better than that fixed list."
     )
     for text in everywhere(results):
         assert said in text
         assert "exai-bench advise" in text
         assert "Check:" not in text
+
+
+@pytest.mark.parametrize(("score", "shown"), [(0.92, "Tree SHAP"), (0.95, "LIME")])
+def test_of_two_that_score_alike_the_more_repeatable_is_recommended(results, rescore, pick, score, shown):
+    rescore(results, "reasons", score, explainer="lime")
+    pick(results, "reasons", explainer="lime")[0]["detail"]["overall"]["same_on_rerun"] = 0.4
+    assert f"Show analysts {shown}'s" in report.closing_table(results)
 
 
 def test_a_matrix_gets_a_line_per_data_set(results_of, rescore, pick, everywhere):
@@ -132,6 +139,6 @@ def test_results_without_the_checks_compare_the_papers_metrics(results_of, resco
     results = results_of(checks=False)
     rescore(results, "sparsity", 0.75, explainer="lime")
     for text in everywhere(results):
-        assert "doesn't measure `reasons`" in text
+        assert "doesn't measure reasons" in text
         assert "LIME by 0.25" in text
         assert "Show analysts" not in text

@@ -52,6 +52,16 @@ def test_unlike_runs_are_refused(runs, tmp_path, change, message):
     assert not any(tmp_path.iterdir())
 
 
+def test_generated_data_may_differ_between_seeds(runs, tmp_path):
+    for run in runs:
+        run["datasets"]["nsl-kdd"] |= {"source": str(run["seed"])}
+    with pytest.raises(InputError, match="their data"):
+        report.write_seeds(runs, tmp_path)
+    for run in runs:
+        run["datasets"]["nsl-kdd"] |= {"planted": {"DoS": ["port"]}}
+    assert report.write_seeds(runs, tmp_path).exists()
+
+
 @pytest.mark.parametrize("name", ["results.json", "results.csv", "summary.md"])
 def test_only_an_earlier_report_over_seeds_is_overwritten(runs, tmp_path, name):
     for _ in range(2):
