@@ -194,6 +194,8 @@ def _shortcuts(view: View, dataset: str) -> Iterator[str]:
             for each in cell["detail"]["shortcuts"]:
                 if each["kind"] == "model":
                     rested_on.setdefault((each["feature"], each["class_name"]), {})[str(cell["model"])] = each["share"]
+                else:
+                    separating.setdefault(each["class_name"], {})[each["feature"]] = each["share"]
     for (feature, class_name), shares in rested_on.items():
         models = listed([f"{model} {min(share, 1):.0%}" for model, share in shares.items()])
         yield f"{class_name} alerts rest on {feature}. Swapping it alone removes most of their evidence ({models})."

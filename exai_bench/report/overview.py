@@ -177,4 +177,4 @@ def _fooled(view: View) -> Iterator[str]:
         if (count := sum(cell["detail"]["fooled"] for cell in own))
     ]
     if fooled:
-        yield f"An attacker who controls the model can put a decoy feature first. Fooled: {listed(fooled)}."
+        yield f"An attacker who controls the model can hide its real reasons behind a decoy. Fooled: {listed(fooled)}."

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from exai_bench import report
-from exai_bench.metrics import METRICS
-from exai_bench.metrics.base import Score
+from exai_bench.metrics import METRICS, reasons
 from exai_bench.metrics.biased_rule import Bias, Ranks, SweepPoint
+from exai_bench.metrics.blinded_model import BlindedModel
 from exai_bench.metrics.classifier import Classifier
 from exai_bench.metrics.common_features import CommonFeatures
 from exai_bench.metrics.completeness import Completeness, Stage
@@ -19,6 +19,7 @@ from exai_bench.metrics.descriptive_accuracy import Curve, DescriptiveAccuracy
 from exai_bench.metrics.efficiency import Efficiency, Timing
 from exai_bench.metrics.exact_shapley import ExactShapley
 from exai_bench.metrics.planted import Planted
+from exai_bench.metrics.planted_shortcut import PlantedShortcut
 from exai_bench.metrics.robustness import Example, Robustness
 from exai_bench.metrics.shuffled_labels import ShuffledLabels
 from exai_bench.metrics.sparsity import Sparsity
@@ -69,13 +70,13 @@ def _of_cell():
         ),
         "robustness": Robustness(
             **HALF, agreement=0.95, detector_f1=0.9, decoy_first_unattacked=0.0, decoy_first_attacked=1.0,
-            degenerate=0.0, example=EXAMPLE,
+            let_through=0.05, fooled=True, degenerate=0.0, example=EXAMPLE,
         ),
         "completeness": Completeness(
             **HALF, features_tried=2, gain=0.2, gain_interval=(0.1, 0.3), within_one=0.3, within_two=0.5,
             per_class=shares, control_per_class=shares, perturbation=[0, 1, 2], remaining=falling,
             control_remaining=falling, remaining_per_class=dict.fromkeys(CLASSES, falling), example=stages,
-            degenerate=0.0,
+            remaining_area=0.5, remaining_area_interval=(0.49, 0.51), control_remaining_area=0.8, degenerate=0.0,
         ),
         "planted": Planted(**HALF, missed=FEATURES[1:4], noise_ratio=0.1),
         "exact_shapley": ExactShapley(
@@ -88,7 +89,7 @@ def _of_cell():
 def _records(dataset, models, explainers):
     for (metric, record), model, explainer in product(_of_cell().items(), models, explainers):
         yield Key(metric, dataset, model, explainer), record
-    scores = dict.fromkeys(("accuracy", "precision", "recall", "f1", "mcc"), 0.9)
+    scores = dict.fromkeys(("accuracy", "accuracy_at_file_shares", "precision", "recall", "f1", "mcc"), 0.9)
     for model in models:
         yield Key("classifier", dataset, model), Classifier(**HALF, **scores, confusion=np.diag([5, 5, 0]).tolist())
     shown, hidden = Ranks([1, 0, 0], [0, 0, 0], [0, 1, 1]), Ranks([0, 1, 0], [1, 0, 0], [0, 0, 1])
@@ -96,6 +97,7 @@ def _records(dataset, models, explainers):
         yield Key("biased_rule", dataset, None, explainer), Bias(
             score=0.0, interval=(0.0, 0.0), feature=FEATURES[1], threshold=3.0, unattacked=shown, attacked=hidden,
             agreement=0.95, detector_f1=0.9, sweep=[SweepPoint(0.3, 1.0), SweepPoint(0.9, 0.0)], example=EXAMPLE,
+            let_through=0.05,
         )  # fmt: skip
     members = [" ".join(each) for each in product(models, explainers)]
     shared = (1 + 4 * np.eye(len(members), dtype=int)).tolist()
@@ -108,26 +110,30 @@ def _records(dataset, models, explainers):
 
 
 def _group(score, alerts=20):
-    figures = {"fixed_list": 0.6, "same_on_rerun": 1.0, "same_after_nudge": 0.9}
-    usual = [{"feature": name, "share": 0.8} for name in FEATURES[:3]]
-    intervals = {f"{name}_interval": [value - 0.1, value] for name, value in figures.items()}
-    return {"alerts": alerts, "score": score, "interval": [0.1, 1.0], "usual_reasons": usual, **figures, **intervals}
+    return reasons.Group(
+        alerts=alerts, score=score, interval=(0.1, 1.0), fixed_list=0.6, fixed_list_interval=(0.5, 0.7),
+        usual_reasons=[reasons.UsualReason(name, 0.8) for name in FEATURES[:3]],
+        same_on_rerun=1.0, same_on_rerun_interval=(0.9, 1.0), same_after_nudge=None, same_after_nudge_interval=None,
+    )  # fmt: skip
 
 
 def _checks(dataset, model, explainer):
-    details = {
-        "reasons": {
-            "top": 3, "algorithm": _algorithm(model, explainer), "overall": _group(0.5, 40),
-            "per_class": {CLASSES[1]: _group(0.9), CLASSES[2]: _group(0.62)}, "per_value": {},
-            "false_alerts": _group(None, 1), "lookup": 0.3, "lookup_gain": 0.2, "lookup_gain_interval": [0.1, 0.3],
-            "own_gain": 0.2, "own_gain_interval": [0.1, 0.3], "best_own_gain": 0.3, "alike": False, "shortcuts": [],
-            "examples": [{"row": 4711, "class_name": CLASSES[1], "reasons": FEATURES[:3]}], "agreement": None,
-        },
-        "blinded_model": {"features": FEATURES[:3], "share_before": 0.6, "share_after": 0.3, "basis": "retrained"},
-        "planted_shortcut": {"features": FEATURES[:2], "class_name": CLASSES[1], "rows": 20, "basis": "retrained"},
+    common = {**HALF, "algorithm": _algorithm(model, explainer)}
+    records = {
+        "reasons": reasons.Reasons(
+            **common, top=3, overall=_group(0.5, 40), per_class={CLASSES[1]: _group(0.9), CLASSES[2]: _group(0.62)},
+            per_value={}, false_alerts=_group(None, 1), lookup=0.3, lookup_gain=0.2, lookup_gain_interval=(0.1, 0.3),
+            own_gain=0.2, own_gain_interval=(0.1, 0.3), best_own_gain=0.3, alike=False, shortcuts=[],
+            examples=[reasons.Example(4711, CLASSES[1], FEATURES[:3])], agreement=None, degenerate=0.0,
+        ),
+        "blinded_model": BlindedModel(
+            **common, features=FEATURES[:3], share_before=0.6, share_after=0.3, basis="retrained"
+        ),
+        "planted_shortcut": PlantedShortcut(
+            **common, features=FEATURES[:2], class_name=CLASSES[1], rows=20, turned=1.0, basis="retrained"
+        ),
     }  # fmt: skip
-    for metric, detail in details.items():
-        yield result(Key(metric, dataset, model, explainer), "passed", "", Score(**HALF)) | {"detail": detail}
+    return [result(Key(metric, dataset, model, explainer), "passed", "", record) for metric, record in records.items()]
 
 
 def _algorithm(model, explainer):

@@ -100,7 +100,7 @@ def test_what_only_looks_like_a_path_stays(results_of):
 def test_a_winner_that_is_fooled_too_is_said_to_be(results_of, pick, everywhere):
     results = results_of()
     for cell in pick(results, "robustness", explainer="lime"):
-        cell["detail"]["decoy_first_attacked"] = 0.1
+        cell["detail"]["fooled"] = False
     assert all("Fooled: Kernel SHAP in 2 of 2 cells." in text for text in everywhere(results))
 
 
