@@ -106,9 +106,9 @@ def find_alerts(context: Context, preferred: Ints, *, top: int, count: int, samp
     )
     swaps, search = (Swaps(model, X, classes, data.X_train[flows]) for flows in (references, searched))
 
-    best, features = search.best_sets(top), len(data.features)
+    looked_up, features = Lookup(context.task())(X, classes), len(data.features)
+    best = search.best_sets(top, hints=looked_up)
     random_sets = as_sets(ranked(np.zeros((DRAWS, *X.shape)), rng)[..., :top], features)
-    looked_up = top_reasons(Lookup(context.task())(X, classes), top)
     return Alerts(
         rows=rows,
         classes=classes,
@@ -116,6 +116,6 @@ def find_alerts(context: Context, preferred: Ints, *, top: int, count: int, samp
         random=np.mean([swaps.effect(sets) for sets in random_sets], axis=0),
         best=swaps.effect(best),
         best_of_others=effect_of_others(swaps, best),
-        lookup=swaps.effect(as_sets(looked_up, features)),
+        lookup=swaps.effect(as_sets(top_reasons(looked_up, top), features)),
         shortcuts=shortcuts(data, search, rows),
     )

@@ -63,7 +63,7 @@ class Moves:
             return (others, np.full(len(others), STEPS)) if len(others) else (np.array([value]), np.array([STEPS]))
         low, high = self.low[column], self.high[column]
         if np.isnan(value):  # any known value is a whole range away from a missing one
-            return signed_exp(np.linspace(*signed_log(np.array([low, high])), STEPS + 1)), np.full(STEPS + 1, STEPS)
+            return signed_exp(np.linspace(signed_log(low), signed_log(high), STEPS + 1)), np.full(STEPS + 1, STEPS)
         steps = np.arange(1, STEPS + 1).repeat(2)
         shifts = steps * np.tile([1, -1], STEPS) / STEPS * np.ptp(signed_log(np.array([low, high])))
         return signed_exp(signed_log(np.array(value)) + shifts).clip(low, high), steps

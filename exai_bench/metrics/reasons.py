@@ -64,6 +64,7 @@ class Example:
 class Reasons(Score):
     top: int
     algorithm: str
+    best_effect: float  # in probability; where it is small, no k features explain much
     overall: Group
     per_class: dict[str, Group]  # by predicted class
     per_value: dict[str, Group]  # by the column that the user named
@@ -219,6 +220,7 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
         spread=standard_error(ratio_terms(scored.effect, best)),
         top=top,
         algorithm=record.algorithm,
+        best_effect=float(found.best.mean()),
         overall=scored.group(np.ones(len(values), dtype=bool)),
         per_class=scored.groups(np.array(data.classes)[found.classes]),
         per_value={} if getattr(data, "by_test", None) is None else scored.groups(np.array(data.by_test)[found.rows]),

@@ -68,10 +68,13 @@ class Swaps:
         alone = np.eye(self.X.shape[1], dtype=bool)
         return np.stack([self.halves(np.broadcast_to(feature, self.X.shape)) for feature in alone], axis=-1)
 
-    def best_sets(self, k: int) -> Bools:
-        """Search greedily for each alert's k features with the largest effect."""
+    def best_sets(self, k: int, hints: Floats) -> Bools:
+        """Search greedily for each alert's k features with the largest effect.
+
+        Ties go to the larger of the `hints`. They matter where the output is flat, as that of nearest neighbours is.
+        """
         alerts, features = self.X.shape
-        shortlist = np.argsort(-self.singles.mean(axis=0).round(9), axis=1, kind="stable")[:, : max(SHORTLIST, 2 * k)]
+        shortlist = np.lexsort((-hints, -self.singles.mean(axis=0).round(9)))[:, : max(SHORTLIST, 2 * k)]
         candidates = as_sets(shortlist.T[..., None], features)
         sets = candidates[0]
         for _ in range(k - 1):

@@ -59,7 +59,7 @@ def test_the_effect_is_the_mean_of_necessity_and_sufficiency():
 
     assert swaps.halves(np.array([[1, 0, 0, 0]], bool)).tolist() == [[1], [0.5]]
     assert swaps.effect(np.array([[0, 1, 0, 1]], bool)).tolist() == [0.25]
-    assert swaps.best_sets(3).tolist() == [[True, True, True, False]]
+    assert swaps.best_sets(3, hints=np.zeros((1, 4))).tolist() == [[True, True, True, False]]
 
 
 def test_a_rule_on_three_features():
