@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache as memoized
 from functools import partial
@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from exai_bench import accelerated, report
+from exai_bench import accelerated, report, runs
 from exai_bench import data as loading
+from exai_bench.alerts import AlertExplainer
 from exai_bench.arrays import Floats
 from exai_bench.cache import default_folder
 from exai_bench.data import BUILT_IN, Dataset, Source
@@ -30,10 +31,10 @@ from exai_bench.specs import lookup, select
 from exai_bench.study import config, results
 from exai_bench.study.baseline import Baselines
 from exai_bench.study.cell import Study
+from exai_bench.study.folder import RunFolder
 from exai_bench.study.results import Results
-from exai_bench.study.run import Run, RunFolder
 from exai_bench.study.sources import ModelColumns, Selection, data_folder
-from exai_bench.study.spec import StudySpec, select_metrics, with_own
+from exai_bench.study.spec import StudySpec, checked_seeds, select_metrics, with_own
 from exai_bench.threads import one_thread
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 Table: TypeAlias = "Location | DataFrame"
 
-__all__ = ["Evaluation", "Fitted", "evaluate", "explain", "load", "train"]
+__all__ = ["Evaluation", "Fitted", "evaluate", "explain", "explainer", "load", "train"]
 
 
 def load(
@@ -167,33 +168,38 @@ def explain(
 class Evaluation:
     """The outcome of `evaluate`. A notebook shows its summary."""
 
-    results: Results  # as in results.json
+    runs: list[Results]  # one for each seed
     messages: Mapping[str, str] = field(default_factory=dict)  # by cell, the errors in full, which may quote data
+
+    @property
+    def results(self) -> Results:
+        """The content of results.json. With several seeds, it is that of the first."""
+        return self.runs[0]
 
     @property
     def ok(self) -> bool:
         """Whether no cell failed, drifted or is in error, and a baseline of yours, if there is one, was compared."""
-        return results.passes(self.results)
+        return all(map(results.passes, self.runs))
 
     def to_frame(self) -> "DataFrame":
         """Return one row per cell, as in results.csv but with the whole text of each error."""
         import pandas as pd
 
-        rows = report.to_rows(self.results)
+        seeds = [{"seed": run["seed"]} if len(self.runs) > 1 else {} for run in self.runs]
+        rows = [row | seed for run, seed in zip(self.runs, seeds, strict=True) for row in report.to_rows(run)]
         return pd.DataFrame([row | {"reason": self.messages.get(results.label(row), row["reason"])} for row in rows])
 
     def write(self, folder: Location) -> Path:
         """Write the results and the report to a folder, and return the report's path."""
-        with closing(RunFolder(Path(folder))):
-            results.write(self.results, Path(folder, "results.json"))
-            return report.write(self.results, Path(folder))
+        with closing(RunFolder(Path(folder), seeds=[run["seed"] for run in self.runs])) as taken:
+            return runs.write(self.runs, taken)
 
     def __repr__(self) -> str:
         errors = [f"Error: {message}" for message in dict.fromkeys(self.messages.values())]
-        return "\n".join([report.closing_table(self.results), *errors])
+        return "\n".join([report.closing_table(self.runs), *errors])
 
     def _repr_html_(self) -> str:
-        return report.summary_html(self.results)
+        return report.summary_html(self.runs)
 
 
 def evaluate(
@@ -205,7 +211,7 @@ def evaluate(
     top: int | None = None,
     label: str | None = None,
     profile: str = "quick",
-    seed: int = 0,
+    seed: int | Iterable[int] = 0,
     out: Location | None = None,
     expect: Mapping[str, Mapping[str, Any]] | None = None,
     budget: Mapping[str, Any] | None = None,
@@ -225,7 +231,7 @@ def evaluate(
     metrics : list of str
         The metrics to run; by default all.
     top, label, profile, seed, out, baseline, cache, stock
-        As the options of `exai-bench run`. Nothing is written without `out`.
+        As the options of `exai-bench run`. Several seeds give a run each. Nothing is written without `out`.
     expect, budget : dict
         What `[expect]` and `[profile]` are in exai.toml.
 
@@ -237,12 +243,84 @@ def evaluate(
     --------
     >>> xb.evaluate(detector, flows, ["shap", "lime:samples=500"], label="attack_cat").ok
     """
-    limits, models = Profile.named(profile, budget, top), _by_name("model", model, MODELS, seed)
+    named = None if baseline is None else os.fspath(baseline)
+    specs = [
+        _study_spec(
+            model, data, explainers, metrics, label, Profile.named(profile, budget, top), budget or {}, each,
+            baselines=Baselines.find(named, Path.cwd(), profile, each),
+            thresholds=config.thresholds(expect),
+            cache=default_folder() if cache is None else Path(cache),
+            stock=stock,
+            out=None if out is None else Path(out),
+        )
+        for each in checked_seeds(list(seed) if isinstance(seed, Iterable) else [seed], named)
+    ]  # fmt: skip
+    study = runs.Runs(list(map(Study, specs)), command="exai_bench.evaluate")
+    with nullcontext() if out is None else closing(study.open()) as folder:
+        for run in study.by_seed.values():
+            run.measure_all()
+        if folder:
+            runs.write(study.results, folder)
+    return Evaluation(
+        study.results, {key: text for run in study.by_seed.values() for key, text in run.messages.items()}
+    )
+
+
+def explainer(
+    name: str | Callable[..., Any],
+    model: Any,
+    data: "Dataset | Table",
+    *,
+    label: str | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+    stock: bool = False,
+) -> AlertExplainer:
+    """Build an explainer once, to name the reasons of raw flows as they come.
+
+    Parameters
+    ----------
+    name : str or callable
+        The explainer, as `exai-bench advise` recommends it, or your own function.
+    model, data, label, profile, seed, stock
+        As in `evaluate`. The data's training rows are the explainer's background.
+
+    Returns
+    -------
+    AlertExplainer
+        Its method `reasons(frame, top=3)` returns a DataFrame.
+
+    Examples
+    --------
+    >>> ready = xb.explainer("shap", detector, xb.load("flows.csv", label="attack_cat"))
+    >>> ready.reasons(new_flows)
+    """
+    spec = _study_spec(
+        [model], data, [name], ["reasons"], label, Profile.named(profile), {}, seed,
+        baselines=Baselines(), thresholds={}, cache=None, stock=stock,
+    )  # fmt: skip
+    return AlertExplainer.of(spec)
+
+
+def _study_spec(
+    model: Any,
+    data: "Dataset | Table",
+    explainers: Any,
+    metrics: Iterable[str],
+    label: str | None,
+    limits: Profile,
+    budget: Mapping[str, Any],
+    seed: int,
+    baselines: Baselines,
+    **settings: Any,
+) -> StudySpec:
+    """Build the spec from a caller's objects. `settings` are its remaining fields."""
+    models = _by_name("model", model, MODELS, seed)
     if not models or (isinstance(explainers, Collection) and not explainers):
         raise InputError("It takes at least one model and one explainer.")
     source: Source | Dataset = data if isinstance(data, Dataset) else _source(data, label)
     if isinstance(source, Dataset):
-        source, limits = _with_row_limits(source, limits, budget or {})
+        source, limits = _with_row_limits(source, limits, budget)
     loaded = memoized(partial(_loaded, source, limits, seed))
     if trained := [each.provenance for each in models.values() if isinstance(each, Model) and each.provenance]:
         source = without_seen_rows(loaded(), trained)
@@ -252,30 +330,18 @@ def evaluate(
         make = partial(_model_spec, name, each, loaded, coded=isinstance(data, Dataset))
         own[name] = make() if isinstance(each, str) else or_faulty(name, make)
     known = MODELS | own
-    baselines = Baselines.find(baseline and os.fspath(baseline), Path.cwd(), profile, seed)  # type: ignore[arg-type]
-    spec = StudySpec(
+    return StudySpec(
         profile=limits,
         seed=seed,
         data=Selection({source.name: source}).fitted_to(map(ModelColumns.of, own.values()), baselines),
         models=select("model", own, known, limits),
         explainers=_explainers(explainers, limits),
         metrics=select_metrics(_listed(metrics), limits),
-        thresholds=config.thresholds(expect),
         baselines=baselines,
-        cache=default_folder() if cache is None else Path(cache),
-        stock=stock,
         narrowed=("dataset", "model", "explainer"),
         available={"dataset": BUILT_IN, "model": MODELS, "explainer": EXPLAINERS},
+        **settings,
     )
-    run = Run(Study(spec), command="exai_bench.evaluate")
-    if out is None:
-        run.measure_all()
-    else:
-        with closing(run.open(Path(out))):
-            run.measure_all()
-            run.save()
-            report.write(run.results, Path(out))
-    return Evaluation(run.results, run.messages)
 
 
 def _source(table: Table, label: object, data_dir: Location | None = None, test: "Table | None" = None) -> Source:

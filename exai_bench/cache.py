@@ -34,8 +34,8 @@ def default_folder() -> Path:
 
 
 class Cache:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder  # without one, every entry is private
         self.recent: dict[str, Any] = {}
         self.private: dict[str, Any] = {}
 
@@ -53,7 +53,7 @@ class Cache:
         A value that `keep` rejects is not written to the folder.
         """
         name = digest(code_digest(), packages(), *key)
-        if private:
+        if private or self.folder is None:
             if name not in self.private:
                 self.private[name] = make()
             return self.private[name]

@@ -2,17 +2,24 @@
 
 import argparse
 import io
+import logging
 import os
+import re
 import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from exai_bench.errors import InputError
 from exai_bench.options import Options
+
+if TYPE_CHECKING:
+    from exai_bench.study.spec import StudySpec
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -52,6 +59,21 @@ def parser() -> argparse.ArgumentParser:
         "-n", "--workers", type=_workers, metavar="N", help="worker processes (default auto; 0 for none)"
     )
 
+    studying = [option.name for option in fields(Options) if option.name not in ("accept", "baseline", "gate_seconds")]
+    advising = _add(top, advise, *studying)
+    advising.add_argument(
+        "--latency", type=_seconds, default="50ms", metavar="TIME", help="such as 50ms (default) or 0.2s"
+    )
+    advising.add_argument("--baseline", choices=["none"], help=argparse.SUPPRESS)  # advice is no gate
+    advising.add_argument("-n", "--workers", type=_workers, help=argparse.SUPPRESS)  # timing takes one process
+
+    explaining = _add(top, explain, *(name for name in studying if name not in ("metric", "out")))
+    explaining.add_argument("file", type=Path, metavar="FILE", help="a file or folder of flows; it needs no labels")
+    explaining.add_argument("--alerts", action="store_true", help="leave out the flows that the model calls normal")
+    explaining.add_argument(
+        "--out", type=Path, dest="table", metavar="FILE", help="a new file (default: standard output)"
+    )
+
     comparing = _add(top, compare, "gate_seconds")
     comparing.add_argument("old", type=Path, metavar="OLD", help="a run's folder, a results file or a baseline")
     comparing.add_argument("new", type=Path, metavar="NEW", help="the same, to be judged against OLD")
@@ -88,6 +110,44 @@ def run(arguments: Namespace) -> int:
     from exai_bench.plugin.command import run_study
 
     return run_study(_options(arguments), arguments.workers, arguments.typed)
+
+
+def advise(arguments: Namespace) -> int:
+    """Recommend the explainer to ship under a latency limit."""
+    from exai_bench import advice, report, runs
+    from exai_bench.progress import log
+    from exai_bench.study.cell import Study
+
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    spec = advice.with_candidates(_own_models(arguments, metric=",".join(advice.METRICS)))
+    repeated = [
+        text
+        for option in fields(Options)
+        if option.name not in ("model", "explainer", "metric", "out", "cache", "baseline")
+        if (value := getattr(arguments, option.name, None)) not in (None, False)
+        for text in [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    ]
+    advising = runs.Runs([Study(spec)], command=arguments.typed)
+    with closing(advising.open()) as folder:
+        advice.advise(advising.first, arguments.latency, repeated)
+        page = runs.write(advising.results, folder)
+    print(*advising.first.messages.values(), report.closing_table(advising.results), f"Report: {page}", sep="\n")
+    return int(not all(each["explainer"] for each in advising.first.results["advice"]))
+
+
+def explain(arguments: Namespace) -> None:
+    """Write the reasons of each flow in a file, as CSV."""
+    from exai_bench.alerts import explain_file
+    from exai_bench.files import write_whole
+
+    if arguments.table and os.path.lexists(arguments.table):
+        raise InputError(f"{arguments.table} exists already. Name a new file.")
+    batches = explain_file(_own_models(arguments, metric="reasons"), arguments.file, alerts_only=arguments.alerts)
+    if arguments.table:
+        write_whole(arguments.table, "".join(batches).encode())
+    else:
+        sys.stdout.writelines(batches)
 
 
 def compare(arguments: Namespace) -> int:
@@ -162,6 +222,19 @@ def cache(arguments: Namespace) -> None:
     print(f"{folder}: {amount(*cache.usage(folder))}.")
 
 
+def _own_models(arguments: Namespace, metric: str) -> "StudySpec":
+    """Resolve the options without a baseline, and by default with only the project's own models."""
+    from exai_bench.study.config import read
+    from exai_bench.study.spec import resolve
+
+    project = read(arguments.config)
+    options = replace(_options(arguments), metric=metric, baseline="none")
+    if not project.completed(options).model and project.models:
+        spec = resolve(options)
+        return replace(spec, models={name: model for name, model in spec.models.items() if name in project.models})
+    return resolve(options)
+
+
 def _configured(arguments: Namespace) -> Options:
     from exai_bench.study.config import read
 
@@ -181,6 +254,13 @@ def _add(group: argparse._SubParsersAction, command: Callable[..., object], *opt
         if option.name in options:
             added.add_argument(f"--{option.name.replace('_', '-')}", default=option.default, **option.metadata)
     return added
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s)", text.strip())
+    if not found or not float(found[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time with its unit, such as 50ms or 0.2s")
+    return float(found[1]) / (1000 if found[2] == "ms" else 1)
 
 
 def _workers(text: str) -> int | None:

@@ -17,7 +17,7 @@ def _flag(text: str) -> Any:
 @dataclass(frozen=True)
 class Options:
     profile: str | None = _option("quick (default), standard or full", metavar="NAME")
-    seed: int | None = _option("seed of the whole study (default 0)", type=int, metavar="N")
+    seed: int | str | None = _option("seed of the study; several give a run each (default 0)", metavar="N,N")
     data: str | None = _option("data folder, one subfolder per set (default $EXAI_DATA, else ./data)", metavar="DIR")
     dataset: str | None = _option("data sets or paths (default: synthetic and all that are found)", metavar="A,B")
     label: str | None = _option("label column of a data set given as a path", metavar="COLUMN")

@@ -4,16 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread(pools: ThreadpoolController | None = None) -> Iterator[None]:
+    """Cap the thread pools that are loaded now, or those that were found earlier."""
     import sklearn.neighbors  # noqa: F401  (loads SciPy's BLAS and OpenMP, as only loaded libraries can be capped)
 
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        restore.enter_context(threadpool_limits(1))
+        restore.enter_context((pools or ThreadpoolController()).limit(limits=1))
         yield

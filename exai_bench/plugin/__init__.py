@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from exai_bench.study.spec import StudySpec
 
 # What `exai-bench run` hands to the session that it starts.
-SPEC: "pytest.StashKey[StudySpec]" = pytest.StashKey()
+SPECS: "pytest.StashKey[list[StudySpec]]" = pytest.StashKey()
 COMMAND = pytest.StashKey[str]()
 
 
@@ -41,7 +41,7 @@ def pytest_xdist_setupnodes(config: pytest.Config, specs: Sequence[Any]) -> None
     if any(spec.chdir for spec in specs):  # xdist gives every remote worker a folder
         from exai_bench.plugin.hosts import Hosts
 
-        config.pluginmanager.register(Hosts(config, specs, _matrix(config).study))
+        config.pluginmanager.register(Hosts(config, specs, _matrix(config).studies[0]))
 
 
 @pytest.hookimpl(trylast=True)  # after any hook that gives a `cell` argument values of its own

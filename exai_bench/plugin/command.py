@@ -14,8 +14,8 @@ from exai_bench.cache import COMPILED
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
 from exai_bench.paths import BENCHMARKS, PACKAGE
-from exai_bench.plugin import COMMAND, SPEC
-from exai_bench.study.spec import StudySpec, resolve
+from exai_bench.plugin import COMMAND, SPECS
+from exai_bench.study.spec import StudySpec, resolve_seeds
 
 ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 CONFIGURATION = """
@@ -28,13 +28,13 @@ WORKER_BYTES = 2e9
 
 
 class Terminal:
-    """Hands the spec and the typed command to the plugin, and tells each cause of failure once."""
+    """Hands the specs and the typed command to the plugin, and tells each cause of failure once."""
 
-    def __init__(self, spec: StudySpec, command: str) -> None:
-        self.spec, self.command = spec, command
+    def __init__(self, specs: list[StudySpec], command: str) -> None:
+        self.specs, self.command = specs, command
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.stash[SPEC], config.stash[COMMAND] = self.spec, self.command
+        config.stash[SPECS], config.stash[COMMAND] = self.specs, self.command
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         session.config.option.tbstyle = "no"  # only now, so that the reports hold their tracebacks
@@ -51,9 +51,12 @@ class Terminal:
 
 
 def run_study(options: Options, workers: int | None, command: str) -> int:
-    spec = resolve(options)  # refuses bad input before pytest starts
+    specs = resolve_seeds(options)  # refuses bad input before pytest starts
+    spec = specs[0]
 
-    compiled = {"NUMBA_CACHE_DIR": str(spec.cache / COMPILED)} if BENCHMARKS.is_relative_to(PACKAGE) else {}
+    compiled = (
+        {"NUMBA_CACHE_DIR": str(spec.cache / COMPILED)} if spec.cache and BENCHMARKS.is_relative_to(PACKAGE) else {}
+    )
     environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
     with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, environment):
         configuration = Path(scratch, "pytest.ini")
@@ -66,7 +69,7 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
             f"--numprocesses={useful_workers(spec) if workers is None else workers}",
             *_as_arguments(options),
         ]
-        return int(pytest.main(arguments, plugins=[Terminal(spec, command)]))
+        return int(pytest.main(arguments, plugins=[Terminal(specs, command)]))
 
 
 def useful_workers(spec: StudySpec) -> int:

@@ -19,15 +19,16 @@ from exai_bench.errors import InputError, NotApplicable, unknown
 from exai_bench.files import WriteError, blames_disk
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
-from exai_bench.plugin import COMMAND, SPEC
+from exai_bench.plugin import COMMAND, SPECS
 from exai_bench.plugin.distributed import Workers, host_name
 from exai_bench.plugin.hosts import controller_facts, refuse_if_different
 from exai_bench.plugin.timing import Timings, benchmark_timer
 from exai_bench.progress import log
+from exai_bench.runs import Runs, write
 from exai_bench.study.cell import Cell, Study, unmeasured
-from exai_bench.study.results import FAILING, CellResult, label
+from exai_bench.study.results import FAILING, CellResult
 from exai_bench.study.run import Run
-from exai_bench.study.spec import Key, StudySpec, resolve
+from exai_bench.study.spec import Key, StudySpec, resolve_seeds
 
 CELL = pytest.StashKey[Cell]()
 SLOWEST_MODEL = "knn"
@@ -44,29 +45,33 @@ class Matrix:
         options = Options(**{option.name: config.getoption(f"exai_{option.name}") for option in fields(Options)})
         if controller_facts(config):  # the controller's folders mean nothing on another host
             options = replace(options, data=None, cache=None, baseline="none", accept=False)
-        self.spec: StudySpec | InputError
+        self.specs: list[StudySpec] | InputError
         try:
-            self.spec = config.stash.get(SPEC, None) or resolve(options)
+            self.specs = config.stash.get(SPECS, None) or resolve_seeds(options)
         except InputError as error:  # raised after collection, as one message rather than one per file
-            self.spec = error
+            self.specs = error
 
     @cached_property
-    def study(self) -> Study:
+    def studies(self) -> list[Study]:
         log.addHandler(self.progress)
         log.setLevel(logging.INFO)
         with _as_usage_error():
-            if isinstance(self.spec, InputError):
-                raise self.spec
-            return Study(self.spec)
+            if isinstance(self.specs, InputError):
+                raise self.specs
+            return list(map(Study, self.specs))
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         metric, keys = _marked_metric(metafunc.definition), []
-        if isinstance(self.spec, StudySpec) and (metric is None or metric in self.spec.metrics):
-            keys = self.spec.keys(metric)
+        if isinstance(self.specs, list) and (metric is None or metric in self.specs[0].metrics):
+            several = len(self.specs) > 1
+            keys = [
+                key._replace(seed=spec.seed if several else None) for spec in self.specs for key in spec.keys(metric)
+            ]
         metafunc.parametrize("cell", keys, ids=[key.id for key in keys], indirect=True)
 
     def cell(self, request: pytest.FixtureRequest) -> Cell:
-        request.node.stash[CELL] = cell = Cell(self.study, request.param)
+        study = next(study for study in self.studies if request.param.seed in (None, study.spec.seed))
+        request.node.stash[CELL] = cell = Cell(study, request.param)
         if "benchmark" in request.fixturenames:
             cell.timer = benchmark_timer(request.getfixturevalue("benchmark"))
         return cell
@@ -78,9 +83,9 @@ class Matrix:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self.config.getoption("collectonly") and isinstance(self.spec, StudySpec):
+        if self.config.getoption("collectonly") and isinstance(self.specs, list):
             return
-        study, plugins = self.study, self.config.pluginmanager
+        study, plugins = self.studies[0], self.config.pluginmanager
         if plugins.has_plugin("dsession") and self.config.getoption("dist") == "load":  # else the user chose another
             plugins.register(Workers(self.config, _groups(session.items)))
         keys = {item.nodeid: key for item in session.items if (key := key_of(item)) and key.metric in METRICS}
@@ -88,7 +93,7 @@ class Matrix:
             if facts := controller_facts(self.config):
                 refuse_if_different(facts, study)
             if (keys or study.spec.baselines.accept) and not (self.is_worker or self.config.getoption("setuponly")):
-                plugins.register(Controller(session, study, keys), "exai-controller")
+                plugins.register(Controller(session, self.studies, keys), "exai-controller")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -112,16 +117,15 @@ class Matrix:
 class Controller:
     """Gives the verdicts, takes the timings after the workers, and writes the results, in the user's own process."""
 
-    def __init__(self, session: pytest.Session, study: Study, keys: dict[str, Key]) -> None:
+    def __init__(self, session: pytest.Session, studies: list[Study], keys: dict[str, Key]) -> None:
         self.session, self.config, self.keys = session, session.config, keys
         self.xdist: Any = self.config.pluginmanager.getplugin("dsession")
         self.timings = Timings(self.config)
         self.config.pluginmanager.register(self.timings)
         command = self.config.stash.get(COMMAND, shlex.join(["pytest", *map(str, self.config.invocation_params.args)]))
-        self.run = Run(study, command=command, workers=len(self.xdist.nodemanager.specs) if self.xdist else 0)
-        folder = self.run.open(study.spec.out)
-        self.out = folder.path
-        self.config.add_cleanup(folder.close)
+        self.runs = Runs(studies, command=command, workers=len(self.xdist.nodemanager.specs) if self.xdist else 0)
+        self.folder = self.runs.open()
+        self.config.add_cleanup(self.folder.close)
         self.all_collected = not session.testsfailed
         self.pending = set(keys)
         self.cells: dict[str, CellResult] = {}
@@ -133,10 +137,10 @@ class Controller:
             self.config.add_cleanup(lambda: signal.signal(signal.SIGTERM, previous))  # type: ignore[arg-type]
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        results = self.run.results
-        datasets = self.run.study.datasets.values()
+        results, seeds = self.runs.first.results, ", ".join(map(str, self.runs.by_seed))
+        datasets = self.runs.first.study.datasets.values()
         details = [*datasets, *(note for data in datasets for note in data.private_notes), *results["notices"]]
-        return [f"exai-bench: profile {results['profile']}, seed {results['seed']}", *(f"  {line}" for line in details)]
+        return [f"exai-bench: profile {results['profile']}, seed {seeds}", *(f"  {line}" for line in details)]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, bool]:
@@ -148,11 +152,8 @@ class Controller:
         if self.xdist:
             self.timings.enable()
             self._run_last_tests()
-        self._fail_missing_cells()
-        if self.all_collected and not self.pending:
-            self.run.finish()
-            if problem := self.run.results["gate"]["problem"]:
-                self._fail_unrun("baseline::test_gate", problem)
+        for seed, run in self.runs.by_seed.items():
+            self._close_gate(run, seed if len(self.runs.by_seed) > 1 else None)
         return True
 
     def pytest_runtest_logstart(self) -> None:
@@ -196,7 +197,7 @@ class Controller:
             outcome = getattr(report, "exai", None) or unmeasured(key, "error", reason, message)
             self.cells[report.nodeid] = cell = cast(CellResult, outcome["cell"])  # the run adds the verdict
             try:
-                self.run.record(outcome)
+                (self.runs.first if key.seed is None else self.runs.by_seed[key.seed]).record(outcome)
             except WriteError as error:  # the cell has its verdict, and only saving failed
                 self._halt(str(error))
             _show_verdict(report, cell)
@@ -225,11 +226,11 @@ class Controller:
 
     def _run_last_tests(self) -> None:
         """Run the controller's own tests, except those that need explanations which killed their workers."""
-        explained = [(name, *axes) for name, reported in self.run.study.importances.items() for axes in reported]
-        fatal = [key for key in self.fatal if not any(_overlap(key[1:], axes) for axes in explained)]
+        explained = [(name, *axes) for name, reported in self.runs.first.study.importances.items() for axes in reported]
+        fatal = [key for key in self.fatal if not any(_overlap(key.axes, axes) for axes in explained)]
         safe = []
         for item in filter(_runs_last, self.session.items):
-            if killer := next((key for key in fatal if _overlap(key[1:], self.keys[item.nodeid][1:])), None):
+            if killer := next((key for key in fatal if _overlap(key.axes, self.keys[item.nodeid].axes)), None):
                 self._fail_unrun(item.nodeid, f"It was not run: it needs {killer.id}, which kills its process.")
             else:
                 safe.append(item)
@@ -237,7 +238,14 @@ class Controller:
             self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             self._stop_if_asked()
 
-    def _fail_missing_cells(self) -> None:
+    def _close_gate(self, run: Run, seed: int | None) -> None:
+        self._fail_missing_cells(run, seed)
+        if self.all_collected and not self.pending:
+            run.finish()
+            if problem := run.results["gate"]["problem"]:
+                self._fail_unrun("baseline::test_gate" if seed is None else f"baseline::test_gate[seed{seed}]", problem)
+
+    def _fail_missing_cells(self, run: Run, seed: int | None) -> None:
         """Fail the baseline's cells that should have run and did not, unless the user picked tests by name."""
         picked = any(self.config.getoption(name, None) for name in ("keyword", "markexpr", "deselect", "lf"))
         if picked or any("::" in argument for argument in self.config.args) or self.pending:
@@ -247,9 +255,9 @@ class Controller:
             metrics = {metric for metric in metrics if METRICS[metric].timed}
         elif self.config.getoption("benchmark_skip"):
             metrics = {metric for metric in metrics if not METRICS[metric].timed}
-        for key, outcome in self.run.missing(metrics).items():
-            nodeid = f"baseline::test_{label(outcome['cell'])}"
-            self.keys[nodeid] = key
+        for key, outcome in run.missing(metrics).items():
+            nodeid = f"baseline::test_{key.metric}[{key._replace(seed=seed).id}]"
+            self.keys[nodeid] = key._replace(seed=seed)
             self._fail_unrun(nodeid, outcome["reason"], exai=outcome)
 
     def _fail_unrun(self, nodeid: str, reason: str, **attributes: Any) -> None:
@@ -266,18 +274,21 @@ class Controller:
         hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
 
     def _write(self) -> None:
+        runs, lines = self.runs.by_seed.values(), self.closing_lines
         try:
-            if processor := self.timings.save(self.out / "benchmark.json"):
-                self.run.results["machine"]["processor"] = processor
+            if processor := self.timings.save(self.folder.path / "benchmark.json"):
+                for run in runs:
+                    run.results["machine"]["processor"] = processor
         finally:
-            self.run.save()
-        lines = self.closing_lines
-        lines.append(reporting.closing_table(self.run.results))
+            for run in runs:
+                run.save()
+        lines.append(reporting.closing_table(self.runs.results))
         if self.pending:
             lines.append(f"{len(self.pending)} of {len(self.keys)} cells are left. The same command resumes.")
-        lines.append(f"Report: {reporting.write(self.run.results, self.out)}")
-        if self.run.spec.baselines.accept:
-            lines.insert(-1, f"Accepted into {self.run.accept()}")
+        lines.append(f"Report: {write(self.runs.results, self.folder)}")
+        for run in runs:
+            if run.spec.baselines.accept:
+                lines.insert(-1, f"Accepted into {run.accept()}")
 
     @contextmanager
     def _errors_as_closing_lines(self) -> Iterator[None]:

@@ -46,7 +46,7 @@ def to_rows(results: Results) -> list[dict[str, object]]:
     return _rows(_view(results), COLUMNS)
 
 
-def summary_html(results: Results) -> str:
+def summary_html(results: Results | Sequence[Results]) -> str:
     """Return the first screen and the scorecards as HTML for a notebook."""
     view = _view(results)
     scorecards = Group("Scores", [scorecard.scorecard(view, dataset) for dataset in view.datasets], folded=True)

@@ -98,7 +98,8 @@ class Outcome(TypedDict):
 
 def unmeasured(key: Key, ending: Ending, reason: str, message: str = "") -> Outcome:
     """Return the outcome of a cell that has no figures."""
-    cell: dict[str, Any] = key._asdict() | {
+    cell: dict[str, Any] = {name: getattr(key, name) for name in ("metric", "dataset", "model", "explainer")}
+    cell |= {
         "score": None,
         "interval": None,
         "control": None,

@@ -30,7 +30,7 @@ class RunEntry(TypedDict, total=False):
     """The keys of `[run]`, which are defaults for the options of the same names."""
 
     profile: Text
-    seed: int
+    seed: int | list[int]
     dataset: Names
     model: Names
     explainer: Names

@@ -109,6 +109,26 @@ class GateResult(TypedDict):
     problem: str  # why the gate fails, whatever the cells' verdicts
 
 
+class Candidate(TypedDict):
+    explainer: str
+    score: float | None  # in `reasons`; none if it was too slow to be scored
+    median_seconds: float  # for a single raw alert
+    p95_seconds: float
+
+
+class Advice(TypedDict):
+    dataset: str
+    model: str
+    explainer: str | None  # none if nothing passes under the limit, as are the next three
+    score: float | None
+    median_seconds: float | None
+    p95_seconds: float | None
+    limit_seconds: float
+    confirmed: bool  # on other alerts
+    lines: list[str]  # the code and the commands that use it
+    candidates: list[Candidate]
+
+
 class _Header(TypedDict):
     format: int
     profile: str
@@ -135,6 +155,7 @@ class Results(_Header):
     stock: bool
     notices: list[str]
     gate: NotRequired[GateResult]
+    advice: NotRequired[list[Advice]]
     datasets: dict[str, DatasetResult]
     models: list[ModelResult]
     explanations: list[ExplanationResult]

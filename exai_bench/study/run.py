@@ -1,25 +1,20 @@
-"""A run of a study: it takes the cells' outcomes, has each judged, and keeps the results in a folder of its own."""
+"""A run of a study: it takes the cells' outcomes, has each judged, and keeps the results."""
 
 import importlib.util
 import time
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
-from itertools import count
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from exai_bench import environment
-from exai_bench.data import Dataset, Source
-from exai_bench.errors import InputError
-from exai_bench.files import writing
 from exai_bench.metrics import METRICS
 from exai_bench.paths import BENCHMARKS
 from exai_bench.progress import QUIET_SECONDS
@@ -27,11 +22,10 @@ from exai_bench.study import baseline, results, summaries
 from exai_bench.study.cell import Cell, Outcome, Study, unmeasured
 from exai_bench.study.gate import Gate
 from exai_bench.study.results import CellResult, Results, axes
-from exai_bench.study.spec import Key, StudySpec
+from exai_bench.study.spec import Key
 from exai_bench.study.verdict import Expectation, Finding, Standing, decide
 
 SAVE_EVERY = 5  # seconds
-RUN_FILES = ("results.csv", "summary.md", "report.html", "benchmark.json", "results.json")
 MISSING = (
     "The baseline has this cell, and it should have run, but it did not. "
     "If it is gone for good, delete the baseline and accept a run anew."
@@ -43,7 +37,7 @@ class Run:
 
     def __init__(self, study: Study, *, command: str, workers: int = 0) -> None:
         self.study, self.spec, self.saved = study, study.spec, 0.0
-        self.folder: RunFolder | None = None
+        self.folder: Path | None = None  # once it is set, the results so far are kept there
         self.messages: dict[str, str] = {}  # by cell, the reasons that may quote the user's data
         spec = study.spec
         self.results: Results = {
@@ -67,12 +61,6 @@ class Run:
             "analyses": [],
         }
         self.gate = Gate(spec, self.results)
-
-    def open(self, path: Path | None = None) -> "RunFolder":
-        """Take a folder, by default a new one under the project's reports, and keep the results so far there."""
-        self.folder = RunFolder(path or _new_folder(self.spec.config.project / "reports"), _inputs(self.spec, path))
-        self.save()
-        return self.folder
 
     def record(self, outcome: Outcome) -> CellResult:
         """Give a cell its verdict, and add it to the results."""
@@ -112,7 +100,7 @@ class Run:
 
     def save(self) -> None:
         if self.folder:
-            results.write(self.results, self.folder.path / "results.json")
+            results.write(self.results, self.folder / "results.json")
             self.saved = time.monotonic()
 
     def accept(self) -> Path:
@@ -120,87 +108,27 @@ class Run:
         baseline.accept(self.results, self.spec.baselines.path, seconds=self.spec.gate_seconds)
         return self.spec.baselines.path
 
+    def measure(self, key: Key) -> CellResult:
+        """Call a cell's test in this process, without a pytest session, and record its outcome."""
+        cell, raised = Cell(self.study, key), None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                _test_of(key.metric)(cell)
+        except Exception as error:
+            raised = error
+        return self.record(cell.outcome(raised))
+
     def measure_all(self) -> None:
-        """Call the test of every cell in this process, without a pytest session."""
-        tests = {metric: _test_of(metric) for metric in self.spec.metrics}
-        keys = [key for metric in tests for key in self.spec.keys(metric)]
+        keys = [key for metric in self.spec.metrics for key in self.spec.keys(metric)]
         keys.sort(key=lambda key: (METRICS[key.metric].reads_rankings, key.id))  # a model's cells stay together
         for key in tqdm(keys, unit="cell", delay=QUIET_SECONDS, leave=False):
-            cell, raised = Cell(self.study, key), None
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    tests[key.metric](cell)
-            except Exception as error:
-                raised = error
-            self.record(cell.outcome(raised))
-        for outcome in self.missing(tests).values():
+            self.measure(key)
+        for outcome in self.missing(self.spec.metrics).values():
             self.record(outcome)
         self.finish()
 
 
-class RunFolder:
-    """A folder that holds the files of one run. Until it is closed, no other run can take it."""
-
-    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
-        """Take the folder, and delete an earlier run's files. Refuse if that would cost an input or any other file."""
-        self.path, files = path, [path / name for name in RUN_FILES]
-        for source in inputs:
-            if source.resolve() in (path.resolve(), *path.resolve().parents, *(file.resolve() for file in files)):
-                raise InputError(f"The run reads {source}, so it can't write to {path}. Choose another --out.")
-        self.lock = FileLock(path / ".exai-lock", timeout=0)
-        with writing(path):
-            path.mkdir(parents=True, exist_ok=True)
-            with suppress(Timeout):
-                self.lock.acquire()
-        if not self.lock.is_locked:
-            raise InputError(f"Another run is writing to {path}. Choose another --out.")
-        present = [file for file in files if file.exists()]
-        if present and not _holds_a_run(path):
-            self.close()
-            raise InputError(
-                f"{present[0]} is not from an earlier run, and would be overwritten. Choose another --out."
-            )
-        with writing(path):
-            for file in present:  # results.json goes last, as it shows that the others are ours
-                file.unlink()
-
-    def close(self) -> None:
-        if self.lock.is_locked:
-            with suppress(OSError):  # Windows deletes a lock only on its release
-                Path(self.lock.lock_file).unlink()
-            self.lock.release()
-
-
-def _holds_a_run(folder: Path) -> bool:
-    with suppress(InputError):
-        return "created" in results.read(folder)
-    return False
-
-
-def _inputs(spec: StudySpec, out: Path | None) -> list[Path]:
-    """Return the files and folders that a run reads, if the user chose where it writes."""
-    origins = (
-        each.provenance and each.provenance.source if isinstance(each, Dataset) else each
-        for each in spec.datasets.values()
-    )
-    paths = [path for source in origins if isinstance(source, Source) for path in (source.path, source.test)]
-    paths += [spec.baselines.path, spec.config.file, *(model.file for model in spec.models.values())]
-    if spec.baselines.own and spec.baselines.own.path.is_dir():
-        paths[paths.index(spec.baselines.path)] = spec.baselines.own.path / "results.json"
-    return [path for path in paths if path and out]
-
-
-def _new_folder(reports: Path) -> Path:
-    """Make a folder that is named after the time. Runs that start in the same second get a number too."""
-    reports.mkdir(parents=True, exist_ok=True)
-    for attempt in count(1):
-        folder = reports / (f"{datetime.now():%Y-%m-%d-%H%M%S}" + (f"-{attempt}" if attempt > 1 else ""))
-        with suppress(FileExistsError):
-            folder.mkdir()
-            break
-    return folder
-
-
+@cache
 def _test_of(metric: str) -> Callable[[Cell], None]:
     """Import `test_NAME` from `benchmarks/test_NAME.py`."""
     name = f"test_{metric}"

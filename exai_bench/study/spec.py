@@ -1,4 +1,4 @@
-"""The study spec: all that a run is to do. pytest and the command line get theirs from `resolve`."""
+"""The study spec: all that a run is to do. pytest and the command line get theirs from `resolve_seeds`."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -30,10 +30,15 @@ class Key(NamedTuple):
     dataset: str
     model: str | None = None
     explainer: str | None = None
+    seed: int | None = None  # only in a pytest session with several
+
+    @property
+    def axes(self) -> tuple[str, str | None, str | None]:
+        return self.dataset, self.model, self.explainer
 
     @property
     def id(self) -> str:
-        return "-".join(axis for axis in self[1:] if axis)
+        return "-".join(filter(None, [*self.axes, None if self.seed is None else f"seed{self.seed}"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +51,7 @@ class StudySpec:
     metrics: Mapping[str, MetricSpec]
     thresholds: Thresholds
     baselines: Baselines
-    cache: Path
+    cache: Path | None
     stock: bool = False
     gate_seconds: bool = False
     out: Path | None = None
@@ -84,13 +89,35 @@ class StudySpec:
         ]
 
 
-def resolve(options: Options) -> StudySpec:
-    """Build the spec from the options of a run and the project's exai.toml."""
+def resolve_seeds(options: Options) -> list[StudySpec]:
+    """Build a spec for each seed from the options of a run and the project's exai.toml."""
     project = config.read(options.config)
     options = project.completed(options)
+    seeds = checked_seeds(split_names("0" if options.seed is None else str(options.seed)), options.baseline)
+    return [_resolve(options, project, seed) for seed in seeds]
+
+
+def resolve(options: Options) -> StudySpec:
+    """Build the spec for a command that takes one seed: the first."""
+    return resolve_seeds(options)[0]
+
+
+def checked_seeds(given: Collection[Any], baseline: object) -> list[int]:
+    try:
+        seeds = list(dict.fromkeys(int(str(seed)) for seed in given))
+    except ValueError:
+        seeds = []
+    if not seeds:
+        raise InputError(f"A seed must be a whole number, and this run has {', '.join(map(str, given)) or 'none'}.")
+    if len(seeds) > 1 and baseline not in (None, "none", "project"):
+        raise InputError("A baseline file is for one seed. With several, each has its own in fixtures/baselines/.")
+    return seeds
+
+
+def _resolve(options: Options, project: Config, seed: int) -> StudySpec:
     if project.file and str(project.project) not in sys.path:
         sys.path.insert(0, str(project.project))
-    profile, seed = Profile.named(options.profile or "quick", project.profile, options.top), options.seed or 0
+    profile = Profile.named(options.profile or "quick", project.profile, options.top)
     baselines = Baselines.find(options.baseline, project.project, profile.name, seed, accept=options.accept)
     selection = sources.select(options, project)
     models, columns = _models(split_names(options.model), project, selection, baselines, profile)

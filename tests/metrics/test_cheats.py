@@ -70,7 +70,9 @@ def run_cheats(data, kind):
         chosen = model = xb.train(kind, data)
     explainers = {"shap": "shap", **cheats_for(model, data)}
     budget = {"explained_rows": 20, "local_rows": 2, "alerts": 60}
-    return xb.evaluate({"detector": chosen}, data, explainers, metrics=["reasons", "blinded_model"], budget=budget).results
+    return xb.evaluate(
+        {"detector": chosen}, data, explainers, metrics=["reasons", "blinded_model"], budget=budget
+    ).results
 
 
 class Fitted(Model):

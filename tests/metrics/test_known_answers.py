@@ -1,6 +1,5 @@
 """Answers worked out on paper."""
 
-
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013

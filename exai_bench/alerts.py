@@ -1,0 +1,150 @@
+"""An explainer that is ready to ship: it takes raw flows, and names the reasons of each."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import psutil
+from threadpoolctl import ThreadpoolController
+
+from exai_bench import accelerated
+from exai_bench import data as loading
+from exai_bench.arrays import Floats
+from exai_bench.data.sampling import balanced
+from exai_bench.errors import InputError, NotApplicable
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.ranking import top_reasons
+from exai_bench.report.text import csv_of_rows
+from exai_bench.seeds import generator
+from exai_bench.study.cell import Study
+from exai_bench.study.spec import StudySpec
+from exai_bench.threads import one_thread
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+BATCH_ROWS = 2_000
+WARM_UP_ROWS, WARM_UP_SECONDS = 100, 1.0
+
+
+class AlertExplainer:
+    """What `exai_bench.explainer` returns. Its attributions are those that a study with the same seed measures."""
+
+    def __init__(self, context: Context) -> None:
+        self.name, self.data, self.model = context.explainer.name, context.data, context.model
+        with one_thread():
+            try:
+                self._ready = accelerated.ready(context.explainer, context.task(), stock=context.stock)
+                self._warm_up()
+            except NotApplicable as reason:
+                raise InputError(f"{self.name} can't explain this model: {reason}.") from None
+        self.algorithm, self.units = self._ready.explainer.algorithm, self._ready.explainer.units
+        self._thread_pools = ThreadpoolController()  # finding them takes longer than explaining an alert
+
+    @classmethod
+    def of(cls, spec: StudySpec) -> "AlertExplainer":
+        """Build the first explainer of a spec that has one model and one data set."""
+        keys = [key for key in spec.keys(None) if key.explainer == next(iter(spec.explainers))]
+        if len(keys) > 1 or (len(spec.explainers) > 1 and "explainer" in spec.narrowed):
+            choices = ", ".join(key.id for key in spec.keys(None)[:4])
+            raise InputError(f"Choose one --dataset, --model and --explainer. The choices begin with {choices}.")
+        return cls(Study(spec).context(keys[0]))
+
+    def reasons(self, frame: "DataFrame", top: int = 3) -> "DataFrame":
+        """Name the features that speak most for each row's predicted class.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            Raw flows with the table's own columns, in any order. Other columns are ignored.
+        top : int
+            The number of reasons per row.
+
+        Returns
+        -------
+        DataFrame
+            A line per reason, with `row` (the frame's index), `prediction`, `rank` (from 1), `feature`, `value` and
+            `attribution`. A reason whose attribution is not positive does not speak for the class.
+
+        Examples
+        --------
+        >>> xb.explainer("shap", detector, data).reasons(flows.head(), top=3)
+        """
+        import pandas as pd
+
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"The flows must be a pandas DataFrame, not a {type(frame).__name__}.")
+        if not isinstance(top, int | np.integer) or top < 1:
+            raise InputError(f"top must be a whole number from 1, not {top!r}.")
+        X = self.data.encode(frame)
+        classes, values = np.zeros(0, int), X
+        if len(X):
+            with one_thread(self._thread_pools):
+                classes = self.model.predict(X)
+                values = self._ready.values(X, classes)
+        columns = top_reasons(values, top)
+        rows, ranks = np.indices(columns.shape).reshape(2, -1)
+        columns = columns.ravel()
+        return pd.DataFrame(
+            {
+                "row": frame.index.to_numpy()[rows],
+                "prediction": np.array(self.data.classes, object)[classes[rows]],
+                "rank": ranks + 1,
+                "feature": np.array(self.data.features, object)[columns],
+                "value": self._raw_values(frame, X, rows, columns),
+                "attribution": values[rows, columns],
+            }
+        )
+
+    def latencies(self, X: Floats, top: int, give_up: float = np.inf) -> list[float]:
+        """Time `reasons` on each of these coded rows alone, until three in all have taken over `give_up` seconds.
+
+        The time is the processor's, which other work on the machine doesn't add to. If the call had to wait, as for a
+        model behind a service, it is the clock's.
+        """
+        frame, process, seconds = self.data.to_frame(X), psutil.Process(), list[float]()
+        for alert in (frame.iloc[[row]] for row in range(len(frame))):
+            waits, clock, processor = process.num_ctx_switches().voluntary, time.perf_counter(), time.process_time()
+            self.reasons(alert, top)
+            processor, clock = time.process_time() - processor, time.perf_counter() - clock
+            seconds.append(clock if process.num_ctx_switches().voluntary > waits else min(processor, clock))
+            if sum(each > give_up for each in seconds) >= 3:
+                break
+        return seconds
+
+    def _raw_values(self, frame: "DataFrame", X: Floats, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the frame's own cells. A feature without a column of its name, like a one-hot group, is decoded."""
+        values = np.empty(len(rows), object)
+        for column in np.unique(columns):
+            feature, chosen = self.data.features[column], columns == column
+            name = self.data.origins[feature].name if feature in self.data.origins else feature
+            if name in frame.columns:
+                values[chosen] = frame[name].to_numpy(object)[rows[chosen]]
+            elif categories := self.data.categories.get(feature):
+                values[chosen] = np.array([*categories, None], object)[X[rows[chosen], column].astype(int)]
+            else:
+                values[chosen] = X[rows[chosen], column]
+        return values
+
+    def _warm_up(self) -> None:
+        """Explain some training rows, so that the first alerts don't pay for compiling or for drawing coalitions."""
+        X = self.data.X_train[balanced(self.data.y_train, WARM_UP_ROWS, generator("warm-up"))]
+        classes, start = self.model.predict(X), time.process_time()
+        for row in range(len(X)):
+            self._ready.values(X[[row]], classes[[row]])
+            if time.process_time() - start > WARM_UP_SECONDS:
+                break
+
+
+def explain_file(spec: StudySpec, path: Path, *, alerts_only: bool = False) -> Iterator[str]:
+    """Yield the table of reasons for a file of flows as CSV text, a batch of rows at a time."""
+    explainer = AlertExplainer.of(spec)
+    data, flows = explainer.data, loading.read_rows(path, explainer.data)
+    if alerts_only:
+        flows = flows[explainer.model.predict(data.encode(flows)) != data.normal]
+    for start in range(0, max(len(flows), 1), BATCH_ROWS):
+        table = explainer.reasons(flows.iloc[start : start + BATCH_ROWS], spec.profile.top)
+        text = csv_of_rows(list(table.columns), table.astype(object).where(table.notna(), None).to_numpy().tolist())
+        yield text.partition("\n")[2] if start else text

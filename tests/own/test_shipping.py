@@ -1,0 +1,106 @@
+"""`xb.explainer`, `exai-bench explain` and `exai-bench advise`: what is recommended is what gets shipped."""
+
+import io
+import json
+import shlex
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import exai_bench as xb
+from exai_bench.cli import main
+
+COLUMNS = ["row", "prediction", "rank", "feature", "value", "attribution"]
+FEATURES = ["duration", "proto", "bytes", "ttl", "jitter", "rate"]
+
+
+@pytest.fixture(scope="module")
+def detector(flows, pipeline):
+    return pipeline().fit(flows[FEATURES], flows.attack_cat)
+
+
+@pytest.fixture
+def saved(project, detector):
+    project("models.production.file = 'ids.joblib'")
+    joblib.dump(detector, "ids.joblib")
+
+
+def test_raw_rows_get_the_models_class_and_the_studys_attributions(flows, data, detector):
+    frame = data.to_frame(data.X_test[:4]).set_axis(list("abcd"))
+    found = xb.explainer("shap", detector, data).reasons(frame.iloc[:, ::-1].assign(note="ignored"), top=2)
+    studied = xb.explain("shap", detector, data, data.X_test[:4]).values
+
+    assert list(found.columns) == COLUMNS
+    assert (list(found.row), list(found["rank"])) == (list("aabbccdd"), [1, 2] * 4)
+    assert list(found.prediction[::2]) == list(detector.predict(frame))
+    assert list(found.attribution) == pytest.approx(-np.sort(-studied)[:, :2].ravel())
+    assert list(found.value) == [frame.loc[row, feature] for row, feature in zip(found.row, found.feature, strict=True)]
+
+
+def test_no_rows_give_an_empty_table_and_a_missing_column_is_named(flows, data, detector):
+    ready = xb.explainer("ablation", detector, data)
+
+    assert ready.reasons(flows[:0]).shape == (0, len(COLUMNS))
+    with pytest.raises(xb.InputError, match="bytes"):
+        ready.reasons(flows.drop(columns="bytes"))
+    with pytest.raises(xb.InputError, match="DataFrame"):
+        ready.reasons(data.X_test)
+
+
+def test_the_command_gives_the_same_table_for_a_file_without_labels(saved, flows, detector, capsys):
+    flows[:7].drop(columns="attack_cat").to_csv("today.csv", index=False)
+
+    assert main(["explain", "today.csv", "--explainer", "ablation", "--top", "2"]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    expected = xb.explainer("ablation", detector, "flows.csv", label="attack_cat").reasons(flows[:7], top=2)
+    assert table[COLUMNS[:4]].to_numpy().tolist() == expected[COLUMNS[:4]].to_numpy().tolist()
+    assert list(table.attribution) == pytest.approx(list(expected.attribution))
+
+    assert main(["explain", "today.csv", "--alerts", "--out", "alerts.csv"]) == 0
+    assert set(pd.read_csv("alerts.csv").row) == set(np.flatnonzero(detector.predict(flows[:7]) != "normal"))
+    assert main(["explain", "today.csv", "--out", "today.csv"]) == 2
+    assert len(pd.read_csv("today.csv")) == 7
+
+
+def test_advice_keeps_its_limit_and_its_commands_run(saved, capsys):
+    assert main(["advise", "--latency", "0.2s", "--explainer", "ablation,lookup,random", "--out", "run"]) == 0
+    (advice,) = json.loads(Path("run/results.json").read_text())["advice"]
+
+    assert (advice["dataset"], advice["model"], advice["explainer"]) == ("office", "production", "ablation")
+    assert advice["median_seconds"] <= advice["p95_seconds"] <= 0.2
+    assert advice["lines"][1] in capsys.readouterr().out
+    assert main(shlex.split(advice["lines"][1].replace("FLOWS", "flows.csv"))[1:]) == 0
+
+
+def test_nothing_is_advised_if_nothing_is_fast_enough(saved):
+    assert main(["advise", "--latency", "0.001ms", "--out", "run"]) == 1
+    (advice,) = json.loads(Path("run/results.json").read_text())["advice"]
+
+    assert advice["explainer"] is None
+    assert [each["score"] for each in advice["candidates"]] == [None] * len(advice["candidates"]) != []
+
+
+def test_the_time_spent_waiting_for_a_service_counts(data, detector):
+    def service(rows):
+        time.sleep(0.005)
+        return detector.predict_proba(rows)
+
+    model = xb.Fitted(service, columns=FEATURES, classes=detector.classes_)
+    assert min(xb.explainer("random", model, data).latencies(data.X_test[:3], top=3)) >= 0.005
+
+
+def test_several_seeds_give_a_run_each_and_one_report(project, data, evaluate, flows):
+    project("run = {model = 'svm', explainer = 'shap', metric = 'sparsity', out = 'run'}")
+
+    assert main(["run", "--seed", "0,1", "--accept"]) == 0
+    assert main(["run", "--seed", "1,2"]) == 0
+    runs = [json.loads(file.read_text()) for file in sorted(Path("run").glob("*/results.json"))]
+    assert [(run["seed"], run["gate"]["compared"]) for run in runs] == [(1, 1), (2, 0)]
+    assert list(pd.read_csv("run/results.csv").seed) == [1, 2]
+
+    table = evaluate("svm", flows, label="attack_cat", seed=[1, 2], baseline="none").to_frame()
+    assert list(table.score) == [run["cells"][0]["score"] for run in runs]
