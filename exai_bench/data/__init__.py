@@ -1,20 +1,22 @@
 """Reading flows from files or DataFrames into a Dataset."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exai_bench.data import synthetic
 from exai_bench.data.dataset import Dataset, Provenance
+from exai_bench.data.files import tables_in
 from exai_bench.data.known import KNOWN
-from exai_bench.data.names import label_key
 from exai_bench.data.source import BUILT_IN, Source, locate, present
-from exai_bench.errors import unknown
+from exai_bench.errors import InputError
 from exai_bench.profile import Profile
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["BUILT_IN", "KNOWN", "Dataset", "Source", "load", "locate", "present"]
+__all__ = ["BUILT_IN", "KNOWN", "Dataset", "Source", "load", "locate", "present", "read_rows"]
 
 
 def load(
@@ -29,12 +31,21 @@ def load(
         from exai_bench.data.prepare import prepare
 
         data = prepare(source, profile, seed)
-    normal = data.normal if source.normal is None else _class_named(source.normal, data)
-    return replace(data, normal=normal, provenance=Provenance(source, profile, seed))
+    data = replace(data, provenance=Provenance(source, profile, seed))
+    return data.with_normal(source.normal) if data.labelled else data
 
 
-def _class_named(label: str, data: Dataset) -> int:
-    for name, index in [*zip(data.classes, range(len(data.classes)), strict=True), *data.labels.items()]:
-        if label_key(name) == label_key(label):
-            return index
-    raise unknown("normal class", label, data.classes)
+def read_rows(path: str | os.PathLike[str], like: Dataset) -> "DataFrame":
+    """Read a file or folder of flows whole and in order, with the columns that `like` has as features.
+
+    The label column comes too, if the flows have it. The index counts the data rows from 0.
+    """
+    import pandas as pd
+
+    from exai_bench.data.prepare import stream_rows
+
+    source = like.provenance.source if like.provenance else Source(like.name)
+    frames = list(stream_rows([source.open_table(file) for file in tables_in(Path(path).expanduser())], like))
+    if not frames:
+        raise InputError(f"{path} has no rows.")
+    return pd.concat(frames)

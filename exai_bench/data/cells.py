@@ -1,9 +1,7 @@
-"""Reading cells: numbers as people spell them, a column as numbers or text, and a hash of each row's values."""
+"""A batch's columns as numbers or as text, and a hash of each row's values."""
 
 import hashlib
-import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -13,58 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from exai_bench.arrays import Floats
-from exai_bench.data.names import tidy
-from exai_bench.errors import InputError
+from exai_bench.data.spelling import number, quoting, readings
 
-NO_VALUE = {"", "-", "--", "–", "—", "?", "na", "n/a", "nan", "null", "none", "<na>", "\\n"}
-SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
-INFINITE = re.compile(r"[+-]?(inf|infinity|∞)")
-NEGATIVE = re.compile(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$")  # as in accounts
-SPELLINGS = {  # by decimal mark
-    mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?", re.ASCII
-    )
-    for mark, other in (".,", ",.")
-}
 Keys = NDArray[np.uint64]
-
-
-def readings(text: str) -> dict[str, float]:
-    """Return the cell's value under each decimal mark that it allows: none for text, and NaN for a missing value."""
-    text = tidy(text).lower().replace("−", "-")
-    if text in NO_VALUE or text in SPREADSHEET_ERRORS:
-        return dict.fromkeys(SPELLINGS, math.nan)
-    text = NEGATIVE.sub(r"-\1\2", text)
-    if INFINITE.fullmatch(text):
-        return dict.fromkeys(SPELLINGS, -math.inf if text[0] == "-" else math.inf)
-    return {
-        mark: float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
-        for mark, pattern in SPELLINGS.items()
-        if pattern.fullmatch(text)
-    }
-
-
-def number(text: str, mark: str | None = ".") -> float | None:
-    """Return the cell's value, or None for text and for the likes of 1,234 if the decimal mark is unknown."""
-    found = readings(text)
-    if mark in found:
-        return found[mark]
-    values = list(found.values())
-    return values[0] if len(set(map(repr, values))) == 1 else None
-
-
-def decimal_mark(columns: Iterable[Sequence[str]], delimiter: str) -> str | None:
-    """Return the decimal mark that the numeric columns show, or else the one that the delimiter implies."""
-    shown: set[str] = set()
-    commas = False
-    for column in columns:
-        cells = {cell: readings(cell) for cell in set(column)}
-        if all(cells.values()):
-            shown.update(*(found for found in cells.values() if len(found) == 1))
-            commas |= any("," in cell for cell in cells)
-    if len(shown) == 1:
-        return shown.pop()
-    return "." if delimiter == "," or (delimiter != ";" and not commas) else None
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.Array:
@@ -72,7 +21,17 @@ def as_text(cells: pa.ChunkedArray) -> pa.Array:
     cells = _single(cells)
     if cells.type in (pa.string(), pa.large_string()):
         return cells.cast(pa.string())
-    return pa.array([None if cell is None or cell != cell else str(cell) for cell in cells.to_pylist()], pa.string())
+    if pa.types.is_nested(cells.type) or cells.type == pa.null():
+        return pa.array(list(map(spelled, cells.to_pylist())), pa.string())
+    coded = cells.dictionary_encode()
+    return pa.array(list(map(spelled, coded.dictionary.to_pylist())), pa.string()).take(coded.indices)
+
+
+def spelled(cell: object) -> str | None:
+    """Spell one value. Bytes are text that was stored without an encoding."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return None if cell is None or (isinstance(cell, float) and cell != cell) else str(cell)
 
 
 def as_numbers(cells: pa.ChunkedArray, decimal: str | None, where: str) -> Floats:
@@ -84,14 +43,10 @@ def as_numbers(cells: pa.ChunkedArray, decimal: str | None, where: str) -> Float
         if (value := number(text, decimal)) is not None:
             return value
         if readings(text):
-            raise InputError(
-                f"{where}: in {text!r}, the mark may be a decimal or a thousands separator, and the file's first "
-                "lines don't tell. Save the file with commas between cells and decimal points."
-            )
-        raise InputError(
-            f"{where}: {text[:60]!r} is not a number. Correct the cell, leave the column out with drop, or, in a "
-            "table of your own, name it in keep to read its values as categories."
-        )
+            cause = ", the mark may be a decimal or a thousands separator, and the file's first lines don't tell."
+            raise quoting(f"{where}: in ", text, f"{cause} Give the decimal mark as decimal.")
+        remedy = "Correct the cell, leave the column out with drop, or name it in categorical if its values are codes."
+        raise quoting(f"{where}: ", text, f" is not a number. {remedy}")
 
     return per_value(as_text(cells), read, np.float64)
 
@@ -104,7 +59,7 @@ def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> Floats | None:
             if pc.any(pc.match_substring(cells, ".")).as_py():
                 return None
             cells = pc.replace_substring(cells, ",", "." if decimal else ",")
-        if (cells[0].as_py() or "").startswith(" "):
+        if (cells[0].as_py() or " ").startswith(" "):
             cells = pc.ascii_trim_whitespace(cells)
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)

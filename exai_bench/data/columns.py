@@ -1,46 +1,93 @@
 """Deciding which columns are features and of what kind, with the reason against each of the others."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
-from exai_bench.data.exclusions import (
-    ColumnProfile,
-    TableProfile,
-    identifier_by_name,
-    identifier_by_values,
-    leak,
-    names_the_class,
-    profile_table,
-)
+from exai_bench.arrays import Bools, Floats
+from exai_bench.data import exclusions
+from exai_bench.data.cells import as_numbers, as_text, per_value
+from exai_bench.data.coding import MISSING
 from exai_bench.data.known import KNOWN, DatasetSpec
-from exai_bench.data.names import match
+from exai_bench.data.names import match, tidy
+from exai_bench.data.one_hot import merged, one_hot_groups
 from exai_bench.data.rows import Labels
 from exai_bench.data.source import Source
+from exai_bench.data.spelling import canonical, number, quoting, truth
+from exai_bench.data.split import TimeSplit
+from exai_bench.data.table_profile import ColumnProfile, TableProfile, profile_column, profile_table
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError, unknown
 
-Kind = Literal["number", "text", "bool"]
+DROP_IT = "Drop it if it is no real feature."
+Kind = Literal["number", "text", "code", "bool", "one-hot"]  # a code is text in which 6 and 6.0 are one value
 
 
 @dataclass
 class ColumnSchema:
-    label: str
+    """What each of a table's columns is for, and how its cells are read."""
+
+    label: str  # "" for flows without labels
     spec: DatasetSpec | None
+    exact: bool  # whether the features are a fitted model's, which knows its categories as they are spelled
     kinds: dict[str, Kind] = field(default_factory=dict)  # the features, in order
     features: dict[str, str] = field(default_factory=dict)  # each column's name as a feature
+    groups: dict[str, dict[str, str]] = field(default_factory=dict)  # one-hot columns, and the value that each means
+    boolean_groups: set[str] = field(default_factory=set)  # those of true and false, rather than of 1 and 0
     dropped: dict[str, str] = field(default_factory=dict)
     identifiers: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    time_split: TimeSplit | None = None
+    by: str | None = None
+
+    def columns_to_read(self) -> list[str]:
+        columns = [column for name in self.kinds for column in self.groups.get(name, [name])]
+        return list(dict.fromkeys(filter(None, [*columns, self.by, self.time_split and self.time_split.column])))
+
+    def read(self, name: str, batch: pa.Table, table: Table) -> Floats | pa.Array:
+        """Read one feature of a batch, as numbers or as the names of categories."""
+        kind, where = self.kinds[name], f"{table.name}, column {name!r}"
+        if kind == "number":
+            return as_numbers(batch[name], table.decimal, where)
+        if kind == "one-hot":
+            return merged(list(self.groups[name].values()), [_is_set(batch[each], where) for each in self.groups[name]])
+        return pa.array(
+            per_value(as_text(batch[name]), lambda text: self._category(text, kind, where), object), pa.string()
+        )
+
+    def _category(self, text: str, kind: Kind, where: str) -> str:
+        if kind == "text":
+            return MISSING if not tidy(text) else text if self.exact else tidy(text)
+        if kind == "bool":
+            return {True: "True", False: "False", None: MISSING}[_truth(text, where)]
+        return MISSING if _is_missing(text) else canonical(text)
+
+
+def _is_set(cells: pa.ChunkedArray, where: str) -> Bools:
+    return per_value(as_text(cells), lambda text: bool(_truth(text, where)), bool)
+
+
+def _truth(text: str, where: str) -> bool | None:
+    if (value := truth(text)) is None and not _is_missing(text):
+        raise quoting(f"{where}: ", text, " is neither true nor false.")
+    return value
+
+
+def _is_missing(text: str) -> bool:
+    return (value := number(text)) is not None and math.isnan(value)
 
 
 def choose_columns(source: Source, train: Sequence[Table], test: Sequence[Table]) -> ColumnSchema:
-    schema = ColumnSchema(*source.find_label(train[0]))
-    spec, tables = schema.spec, [*train, *test]
-    names = _all_columns(train)
-    keep, drop, exact = (_resolve(asked, names) for asked in (source.keep, source.drop, source.columns or ()))
+    """Decide on every column: by the options, by its name, and then by what a sample of the training rows holds."""
+    schema = ColumnSchema(*source.find_label(train[0]), exact=source.columns is not None)
+    spec, names = schema.spec, _all_columns(train)
+    exact, codes = _resolve(source.columns or (), names), _resolve(source.categorical, names)
+    keep, drop = (_resolve(_with_dummies(listed, names), names) for listed in (source.keep, source.drop))
+    split_by, schema.by = (_resolve([name], names)[0] if name else None for name in (source.split_by, source.by))
     asked = {*keep, *exact}
     if schema.label in asked:
         raise InputError(f"The column {schema.label!r} is the label, so it can't be a feature.")
@@ -48,31 +95,35 @@ def choose_columns(source: Source, train: Sequence[Table], test: Sequence[Table]
         raise InputError(f"The column {both[0]!r} is asked for as a feature, and is also in drop.")
     if len(set(exact)) < len(exact):
         raise InputError(f"The columns asked for name one column twice: {', '.join(exact)}.")
+    if split_by and test:
+        raise InputError(f"{source.name} has a separate test set, so it can't also be split by {split_by!r}.")
 
-    wanted = []
+    reserved = {split_by: "it splits the rows by time", schema.by: "results are broken down by it"}
     for name in names:
-        if name == schema.label:
+        if name == schema.label or name in asked:
             continue
         if name in drop:
             schema.dropped[name] = "dropped on request"
-        elif name not in asked and (reason := identifier_by_name(name) or _known_reason(name, train[0])):
+        elif reason := reserved.get(name) or _reason_by_name(name, train, spec):
             schema.dropped[name] = reason
-        elif source.columns is not None and name not in exact:
+        elif schema.exact:
             schema.dropped[name] = "not among the model's columns"
-        else:
-            wanted.append(name)
-    _require([schema.label, *wanted], tables)
+    wanted = exact or [name for name in names if name != schema.label and name not in schema.dropped]
+    _require([name for name in (schema.label, *wanted, split_by, schema.by) if name], [*train, *test])
+    if only_test := [name for name in _all_columns([*train, *test]) if name not in names]:
+        schema.dropped |= dict.fromkeys(only_test, "only in the test set")
 
+    schema.kinds = {name: "text" if spec and spec.is_text(name) else "number" for name in wanted}
     unknowns = [name for name in wanted if not (spec and spec.has(name))]
-    sample = profile_table(train, unknowns, Labels(schema.label, spec)) if unknowns else None
-    for name in exact or wanted:
-        if sample and name in sample.columns:
-            _judge(schema, name, sample, name in asked, train[0])
-        else:
-            schema.kinds[name] = "text" if spec and spec.is_text(name) else "number"
+    if profiled := list(dict.fromkeys([*unknowns, split_by] if split_by else unknowns)):
+        sample = profile_table(train, profiled, Labels(schema.label, spec, source.normal))
+        schema.time_split = TimeSplit(split_by, sample, train[0].decimal) if split_by else None
+        _judge_columns(schema, unknowns, sample, asked, train)
+    schema.kinds |= {name: "code" for name in codes if schema.kinds.get(name) == "number"}
     if not schema.kinds:
         reasons = "".join(f" {name}: {reason}." for name, reason in schema.dropped.items())
         raise InputError(f"{train[0].name} has no column left to be a feature.{reasons} Name some in keep.")
+
     schema.features = dict(zip(schema.kinds, source.columns or schema.kinds, strict=True))  # a model's spelling is kept
     if sorted(source.order) == sorted(schema.features.values()):
         schema.features = dict(sorted(schema.features.items(), key=lambda item: source.order.index(item[1])))
@@ -80,10 +131,24 @@ def choose_columns(source: Source, train: Sequence[Table], test: Sequence[Table]
     return schema
 
 
+def _reason_by_name(name: str, tables: Sequence[Table], spec: DatasetSpec | None) -> str | None:
+    """Return what a column's name, or its type in a file's header, says against it."""
+    declared = next((table.reasons[name] for table in tables if name in table.reasons), None)
+    if spec and name in spec.lists:
+        declared = "a list of values"
+    return exclusions.identifier_by_name(name) or declared or _known_reason(name, tables[0])
+
+
 def _known_reason(name: str, table: Table) -> str | None:
     """Return what a published set says against a column. It also holds if the user names the label."""
-    reasons = ((spec.reason_against(name), spec) for spec in KNOWN.values())
+    reasons = ((spec.reason_against(name, table.columns), spec) for spec in KNOWN.values())
     return next((reason for reason, spec in reasons if reason and spec.fits(table.columns)), None)
+
+
+def _with_dummies(listed: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Replace a name that is no column's, such as that of a one-hot group, by the columns that extend it."""
+    extending = {each: [name for name in names if name.startswith(f"{each}_")] for each in listed}
+    return [name for each in listed for name in ([each] if match(each, names) else extending[each] or [each])]
 
 
 def _all_columns(tables: Sequence[Table]) -> list[str]:
@@ -110,23 +175,51 @@ def _require(columns: Sequence[str], tables: Sequence[Table]) -> None:
             )
 
 
-def _judge(schema: ColumnSchema, name: str, sample: TableProfile, asked: bool, table: Table) -> None:
-    """Add a profiled column to the schema, as a feature or with the reason against it."""
-    seen = sample.columns[name]
-    identifier = identifier_by_name(name) or identifier_by_values(name, seen, sample.rows_read)
-    giveaway = _known_reason(name, table) or leak(name, schema.label, sample)
-    if not asked and (reason := identifier or giveaway or _useless(name, sample)):
-        schema.dropped[name] = reason
-        return
-    if identifier:
-        schema.identifiers.append(name)
-    elif giveaway:
-        schema.notes.append(f"The column {name!r} is a feature on request ({giveaway}).")
-    elif names_the_class(name, sample):
-        schema.notes.append(
-            f"Each value of the column {name!r} belongs to one class. Drop it if it is no real feature."
-        )
-    schema.kinds[name] = _kind(seen, asked, str(table.dtypes.get(name)))
+def _judge_columns(
+    schema: ColumnSchema, names: list[str], sample: TableProfile, asked: set[str], tables: Sequence[Table]
+) -> None:
+    """Settle the kind of each profiled column or leave it out, and merge the one-hot groups among the rest."""
+    flags = {name: is_set for name in names if (is_set := sample.columns[name].flags) is not None}
+    groups = dict(one_hot_groups(flags))
+    leaks = dict.fromkeys(exclusions.attack_dummies(flags, sample), "gives the label away: one of its one-hot columns")
+    for group, members in groups.items():
+        seen = profile_column(merged([f"is {value}" for value in members.values()], [flags[name] for name in members]))
+        if exclusions.leak(group, seen, schema.label, sample):
+            leaks |= dict.fromkeys(members, "gives the label away: one of its one-hot columns")
+    grouped = {name for members in groups.values() for name in members}
+
+    for name in names:
+        seen, dtype = sample.columns[name], str(tables[0].dtypes.get(name))
+        identifier = exclusions.identifier_by_name(name) or exclusions.identifier_by_values(name, sample)
+        giveaway = _known_reason(name, tables[0]) or leaks.get(name)
+        if name not in grouped:
+            giveaway = giveaway or exclusions.leak(name, seen, schema.label, sample)
+        if name not in asked and (reason := identifier or giveaway or _useless(name, sample)):
+            schema.dropped[name] = reason
+            del schema.kinds[name]
+            continue
+        schema.kinds[name] = _kind(seen, dtype, asked=name in asked, exact=schema.exact)
+        if identifier:
+            schema.identifiers.append(name)
+        elif giveaway:
+            schema.notes.append(f"The column {name!r} is a feature on request ({giveaway}).")
+        elif exclusions.names_the_class(seen, sample):
+            schema.notes.append(f"Each value of the column {name!r} belongs to one class. {DROP_IT}")
+        elif exclusions.rises(seen):
+            schema.notes.append(f"The rows are sorted by the column {name!r}, as by a counter or a time. {DROP_IT}")
+
+    for group, members in groups.items():
+        if not schema.exact and members.keys() <= schema.kinds.keys():
+            _merge(schema, f"{group} (one-hot)" if group in schema.kinds else group, members)
+
+
+def _merge(schema: ColumnSchema, group: str, members: dict[str, str]) -> None:
+    """Put one categorical feature in the place of a one-hot group's columns."""
+    schema.groups[group] = members
+    if all(schema.kinds[name] == "bool" for name in members):
+        schema.boolean_groups.add(group)
+    features = [(group, "one-hot") if name in members else (name, kind) for name, kind in schema.kinds.items()]
+    schema.kinds = dict(features)  # type: ignore[arg-type]
 
 
 def _useless(name: str, sample: TableProfile) -> str | None:
@@ -140,10 +233,14 @@ def _useless(name: str, sample: TableProfile) -> str | None:
     return None
 
 
-def _kind(seen: ColumnProfile, asked: bool, dtype: str) -> Kind:
+def _kind(seen: ColumnProfile, dtype: str, *, asked: bool, exact: bool) -> Kind:
     """Choose a column's kind. Quantities with stray words are numbers, so that reading stops and names the word."""
     if dtype == "category" or (asked and dtype.startswith(("object", "str"))):
         return "text"
-    if seen.boolean:
+    if seen.boolean or (dtype == "bool" and not exact):
         return "bool"
-    return "text" if seen.words and (asked or not (seen.mostly_numbers or seen.measures)) else "number"
+    if exact:  # the model met the cells as pandas reads them, to which 0x0303 is text
+        return "text" if seen.words or seen.converted else "number"
+    if seen.words and (asked or not (seen.mostly_numbers or seen.measures)):
+        return "code" if seen.respelled else "text"
+    return "number"

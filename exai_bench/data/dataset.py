@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from exai_bench.arrays import Floats, Ints
-from exai_bench.data.names import normal_class
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.data.coding import MISSING, Origin, RowEncoder, fill_values, restore
+from exai_bench.data.names import label_key, normal_class
+from exai_bench.data.sampling import trimmed
+from exai_bench.data.separation import Separation, separated_classes
 from exai_bench.data.source import Source
+from exai_bench.data.spelling import canonical
+from exai_bench.errors import unknown
 from exai_bench.profile import Profile
 from exai_bench.seeds import digest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-MISSING = "(missing)"  # the category of an empty cell
+__all__ = ["MISSING", "Dataset", "Origin", "Provenance"]
 
-
-@dataclass(frozen=True)
-class Origin:
-    """A feature's name and type in the table that it came from."""
-
-    name: Hashable
-    dtype: Any = None  # anything that pandas takes as one; None for plain floats or text
+SEPARATION_ROWS = 10_000  # of the training rows, at most
 
 
 class Provenance(NamedTuple):
@@ -65,6 +64,14 @@ class Dataset:
     origins: dict[str, Origin] = field(default_factory=dict)  # each feature's name and type in its table
     normal: int | None = None  # the index of the normal class; by default it is recognised by its name
     provenance: Provenance | None = None  # None for a Dataset that was made by hand
+    labelled: bool = True  # if not, y holds zeros until `with_classes` puts a model's predictions there
+    class_rows: dict[str, tuple[int, int]] = field(default_factory=dict)  # of every class: read, and after cleaning
+    test_class_counts: list[int] | None = None  # the test rows of each class as they were read, before any cap
+    test_row_numbers: Ints | None = None  # each test row's number among the data rows of its table, from 1
+    by_test: list[str] | None = None  # each test row's value in the column that results are broken down by
+    missing_train: Bools | None = None  # the numbers that were missing and are filled; None if there are none
+    missing_test: Bools | None = None
+    keeps_missing: bool = False  # whether missing numbers are NaN, as after `with_missing`
 
     def __post_init__(self) -> None:
         if not self.labels:
@@ -82,24 +89,100 @@ class Dataset:
         rows = self.X_train, self.y_train, self.X_test, self.y_test
         return digest(self.features, self.classes, self.categorical, *rows)
 
+    @property
+    def columns(self) -> list[Hashable]:
+        """The features' columns as their table names them. A one-hot group is one feature of several columns."""
+        return [column for origin in self._origins for column in origin.columns]
+
+    @cached_property
+    def separating(self) -> list[Separation]:
+        """The features that separate a class almost perfectly by themselves, on the test rows, best first."""
+        if not self.labelled:
+            return []
+        data, rows = self.with_missing(), trimmed(self.y_train, SEPARATION_ROWS)
+        mirrored = (self.normal or 0) if len(self.classes) == 2 else None  # it would repeat the other class
+        found = [
+            Separation(name, self.classes[label], score)
+            for name, train, test in zip(self.features, data.X_train[rows].T, data.X_test.T, strict=True)
+            for label, score in separated_classes(
+                train, self.y_train[rows], test, self.y_test, categorical=name in self.categories
+            )
+            if label != mirrored
+        ]
+        return sorted(found, key=lambda each: -each.score)
+
     def select(self, columns: Sequence[int]) -> "Dataset":
         """Return the same rows with only these columns."""
-        return replace(
-            self,
-            features=[self.features[column] for column in columns],
-            X_train=np.ascontiguousarray(self.X_train[:, columns]),
-            X_test=np.ascontiguousarray(self.X_test[:, columns]),
-        )
+        arrays = {name: getattr(self, name) for name in ("X_train", "X_test", "missing_train", "missing_test")}
+        cut: dict[str, Any] = {
+            name: np.ascontiguousarray(array[:, columns]) for name, array in arrays.items() if array is not None
+        }
+        return replace(self, features=[self.features[column] for column in columns], **cut)
+
+    def with_missing(self) -> "Dataset":
+        """Return the same rows with NaN where a number was missing, for a model that takes NaN."""
+        if self.missing_train is None or self.missing_test is None:
+            return replace(self, keeps_missing=True)
+        X_train = np.where(self.missing_train, np.nan, self.X_train)
+        X_test = np.where(self.missing_test, np.nan, self.X_test)
+        return replace(self, X_train=X_train, X_test=X_test, keeps_missing=True)
+
+    def with_classes(self, classes: Sequence[str], y_train: Ints, y_test: Ints) -> "Dataset":
+        """Return unlabelled flows with a model's classes, and with its predictions in place of labels."""
+        named = replace(self, classes=list(classes), y_train=y_train, y_test=y_test, labels={}, normal=None)
+        return named.with_normal(self.provenance and self.provenance.source.normal)
+
+    def with_normal(self, label: str | None) -> "Dataset":
+        """Return the same data with this class, or the class of this label, as the normal one."""
+        if label is None:
+            return self
+        for name, index in [*zip(self.classes, range(len(self.classes)), strict=True), *self.labels.items()]:
+            if label_key(canonical(name)) == label_key(canonical(label)):
+                return replace(self, normal=index)
+        raise unknown("normal class", label, self.classes)
+
+    def encode(self, frame: "DataFrame") -> Floats:
+        """Code raw rows as this data set's own rows are coded.
+
+        Parameters
+        ----------
+        frame
+            Rows with the table's own columns, in any order. Other columns are ignored.
+
+        Returns
+        -------
+        One row of features per row of `frame`. Missing and infinite numbers are filled as in loading, and a category
+        that the data set lacks gets the code after its last one.
+
+        Examples
+        --------
+        >>> model.predict_proba(data.encode(pd.read_csv("today.csv")))  # doctest: +SKIP
+        """
+        return self._encoder(frame)
 
     def to_frame(self, X: Floats) -> "DataFrame":
-        """Turn coded rows back into the table's own column names and types."""
+        """Turn coded rows back into the table's own column names and types. This is the inverse of `encode`."""
         import pandas as pd
 
-        origins = [self.origins.get(name, Origin(name)) for name in self.features]
-        columns = zip(self.features, origins, np.asarray(X, dtype=np.float64).T, strict=True)
-        return pd.DataFrame(
-            {origin.name: _restore(values, origin, self.categories.get(name)) for name, origin, values in columns}
+        columns: dict[Hashable, Any] = {}
+        for name, origin, values in zip(self.features, self._origins, np.asarray(X, dtype=np.float64).T, strict=True):
+            columns |= restore(values, origin, self.categories.get(name))
+        return pd.DataFrame(columns)
+
+    @property
+    def _origins(self) -> list[Origin]:
+        return [self.origins.get(name) or Origin(name) for name in self.features]
+
+    @cached_property
+    def _encoder(self) -> RowEncoder:
+        categories = {column: self.categories[self.features[column]] for column in self.categorical}
+        numbers = [(origin, column) for column, origin in enumerate(self._origins) if column not in categories]
+        fills = np.reshape(
+            [origin.fills or fill_values(self.X_train[:, column]) for origin, column in numbers], (-1, 3)
         )
+        if self.keeps_missing:
+            fills[:, 1] = np.nan
+        return RowEncoder(self._origins, categories, fills.T)
 
     def __str__(self) -> str:
         return (
@@ -109,29 +192,3 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self}>"
-
-
-def _restore(values: Floats, origin: Origin, categories: list[str] | None) -> Any:
-    """Turn one coded column back into its own type."""
-    import pandas as pd
-
-    dtype = None if origin.dtype is None else pd.api.types.pandas_dtype(origin.dtype)
-    if categories is None:
-        if dtype is None or dtype.kind not in "iuf" or (dtype.kind != "f" and not _fits(values, dtype)):
-            return values
-        return pd.array(values).astype(dtype) if not isinstance(dtype, np.dtype) else values.astype(dtype)
-    own: dict[str, object] = {MISSING: np.nan}
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is not None:
-        own |= {str(value): value for value in dtype.categories}
-    elif dtype is not None and dtype.kind == "b":
-        own |= {"False": False, "True": True}
-        dtype = None if MISSING in categories else dtype
-    kinds = pd.Series([own.get(text, text) for text in categories], dtype=object)
-    kinds = kinds.infer_objects() if dtype is None else kinds.astype(dtype)
-    return kinds.take(np.rint(values).astype(np.intp).clip(0, len(kinds) - 1)).reset_index(drop=True)
-
-
-def _fits(values: Floats, dtype: Any) -> bool:
-    """Tell whether all values are whole numbers within the integer type's range."""
-    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-    return bool(((values == np.rint(values)) & (values >= limits.min) & (values < limits.max + 1.0)).all())

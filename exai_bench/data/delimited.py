@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,62 +17,94 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from exai_bench.data.cells import decimal_mark, number
 from exai_bench.data.files import File
 from exai_bench.data.known import KNOWN
 from exai_bench.data.names import column_names, plain, tidy
+from exai_bench.data.spelling import decimal_mark, number, quoting
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError
 
 MAX_LINE = 1_000_000  # characters
 BLOCK = 4_000_000  # characters in a batch
 HEAD_LINES = 200
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+ENCODINGS = [  # Unicode, and the code pages in which Windows saves text
+    "utf-8", "utf-8-sig", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp932",
+    "gb18030", "big5", "cp949",
+]  # fmt: skip
 DELIMITERS = "\t;|,"  # on a tie the first wins, as commas may be decimal marks
 TITLE_LINES = 20  # this many like rows above the header are a table, not its title
 
 
-class Delimited(Table):
-    def __init__(self, file: File) -> None:
-        self.file = file
-        with file.open() as stream:
-            blocks = iter(lambda: stream.read(1 << 16) + stream.readline(1 << 16), b"")
-            telling = next((block for block in blocks if not block.isascii()), b"")
-        self.encoding = chardet.detect(telling, include_encodings=ENCODINGS, no_match_encoding="utf-8")["encoding"]
-        with self._text() as text:
-            self.dialect = sniff(list(islice(iter(partial(self._line, text), ""), HEAD_LINES)), str(file))
-        self.decimal = self.dialect.decimal
-        super().__init__(str(file), self.dialect.header)
+class TextFile:
+    """A file's text. Unless the encoding is given, it is detected from the first cells that are not ASCII."""
 
-    def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
-        with self._text() as text:
-            for _ in range(self.dialect.skip):
-                text.readline()
-            line = self.dialect.skip
-            while block := self._block(text):
-                yield self._without_headers(self._parse(block, line, counts), counts)
-                line += block.count("\n")
+    def __init__(self, file: File, encoding: str | None) -> None:
+        self.file, self.encoding = file, encoding or _detect_encoding(file)
 
     @contextmanager
-    def _text(self) -> Iterator[TextIO]:
-        with self.file.open() as stream:
-            yield io.TextIOWrapper(stream, self.encoding, errors="replace")
+    def open(self) -> Iterator[TextIO]:
+        with self.file.open() as stream:  # escaping bytes that can't be decoded keeps distinct values distinct
+            yield io.TextIOWrapper(stream, self.encoding, errors="backslashreplace")
 
-    def _line(self, text: TextIO) -> str:
+    def line(self, text: TextIO) -> str:
         if len(line := text.readline(MAX_LINE + 1)) > MAX_LINE:
             raise InputError(f"{self.file} has a line of over {MAX_LINE:,} characters, which is the limit.")
         return line
 
+    def head(self, count: int = HEAD_LINES) -> list[str]:
+        with self.open() as text:
+            return list(islice(iter(partial(self.line, text), ""), count))
+
+
+def _detect_encoding(file: File) -> str:
+    with file.open() as stream:
+        blocks = iter(lambda: stream.read(1 << 16) + stream.readline(1 << 16), b"")
+        block = next((block for block in blocks if not block.isascii()), b"")
+    cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", block) if not cell.isascii())
+    telling = block if b"\0" in block else b" ".join(cells)
+    return str(chardet.detect(telling, include_encodings=ENCODINGS, no_match_encoding="utf-8")["encoding"])
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text table is laid out."""
+
+    delimiter: str
+    header: list[str]
+    skip: int  # the lines above the first row
+    decimal: str | None  # None if the first lines don't tell
+
+
+class Delimited(Table):
+    """A text file with a header and one row per line."""
+
+    quote: str | bool = '"'
+    null_values: Sequence[str] = ("",)
+
+    def __init__(self, text: TextFile, dialect: Dialect) -> None:
+        self.text, self.dialect, self.decimal = text, dialect, dialect.decimal
+        super().__init__(str(text.file), dialect.header)
+
+    def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
+        with self.text.open() as text:
+            for _ in range(self.dialect.skip):
+                text.readline()
+            line = self.dialect.skip
+            while block := self._block(text):
+                yield self._without_headers(self.parse(block, line, counts), counts)
+                line += block.count("\n")
+
     def _block(self, text: TextIO) -> str:
         """Read a block that ends with a whole row. A quoted cell may hold line breaks."""
-        parts = [text.read(BLOCK), self._line(text)]
+        parts = [text.read(BLOCK), self.text.line(text)]
         quotes, extra = sum(part.count('"') for part in parts if '"' in part), 0
-        while quotes % 2 and extra < MAX_LINE and (line := self._line(text)):
+        while quotes % 2 and extra < MAX_LINE and (line := self.text.line(text)):
             parts.append(line)
             quotes, extra = quotes + line.count('"'), extra + len(line)
         return "".join(parts)
 
-    def _parse(self, block: str, lines_above: int, counts: Counter[str]) -> pa.Table:
+    def parse(self, block: str, lines_above: int, counts: Counter[str]) -> pa.Table:
+        """Parse a block into text cells. A line of the wrong width is an error, unless it is clearly no row."""
         ragged: list[arrow_csv.InvalidRow] = []
 
         def judge(row: arrow_csv.InvalidRow) -> str:
@@ -88,28 +121,46 @@ class Delimited(Table):
 
         data = block.encode() + b"\n"
         try:
-            return arrow_csv.read_csv(
+            batch = arrow_csv.read_csv(
                 pa.BufferReader(data),
                 arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self.columns),
                 arrow_csv.ParseOptions(
-                    delimiter=self.dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge
+                    delimiter=self.dialect.delimiter,
+                    quote_char=self.quote,
+                    newlines_in_values=True,
+                    invalid_row_handler=judge,
                 ),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(self.columns, pa.string()),
-                    null_values=[""],
+                    null_values=self.null_values,
                     strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid as error:
             if not ragged:
-                raise InputError(f"{self.file} can't be read: {error}") from error
+                raise InputError(f"{self.name} can't be read: {error}") from error
             row = ragged[0]
             line = lines_above + 1 + block.count("\n", 0, f"\n{block}\n".find(f"\n{row.text}\n"))
-            raise InputError(
-                f"{self.file}, line {line:,}: {row.actual_columns} cells, where the header has {len(self.columns)}. "
-                f"Is the file cut short, or a quote missing? The line starts {row.text[:60]!r}."
+            raise quoting(
+                f"{self.name}, line {line:,}: {row.actual_columns} cells, where the header has {len(self.columns)}. "
+                "Is the file cut short, or a quote missing? The line starts ",
+                row.text,
+                ".",
             ) from error
+        if '"' in block and len(batch) < block.count("\n") + (not block.endswith("\n")):
+            self._check_quotes(batch, block, lines_above)
+        return batch
+
+    def _check_quotes(self, batch: pa.Table, block: str, lines_above: int) -> None:
+        """Refuse a quoted cell that has swallowed rows: many of its further lines have as many cells as a row."""
+        for column in batch.columns:
+            for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
+                first, *further = cell.rstrip("\n").split("\n")
+                rows = sum(line.count(self.dialect.delimiter) == len(self.columns) - 1 for line in further)
+                if rows and rows >= len(further) / 2:
+                    line = lines_above + 1 + block.count("\n", 0, block.find(f'"{first}\n'))
+                    raise InputError(f"{self.name}, line {line:,}: a cell runs over the next rows. Is a quote missing?")
 
     def _has_cells(self, row: arrow_csv.InvalidRow) -> bool:
         """Tell whether the line is a row under our delimiter, or under that of another file that was joined on."""
@@ -131,44 +182,38 @@ class Delimited(Table):
         found, own = ([plain(n) for n in names if "Unnamed" not in n] for names in (column_names(cells), self.columns))
         if found != own and len(set(found) & set(own)) > len(own) / 2:
             raise InputError(
-                f"{self.file} has a second header with other columns, or in another order. Split it there."
+                f"{self.name} has a second header with other columns, or in another order. Split it there."
             )
         return found == own
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    header: list[str]
-    skip: int  # the lines above the first row
-    decimal: str | None  # None if the first lines don't tell
-
-
-def sniff(lines: Sequence[str], name: str) -> Dialect:
+def sniff(lines: Sequence[str], name: str, delimiter: str | None, decimal: str | None) -> Dialect:
+    """Find the dialect from a file's first lines. A delimiter or decimal mark that is given is not guessed."""
     if not any(map(tidy, lines)):
         raise InputError(f"{name} is empty.")
     if lines[0].lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
         raise InputError(f"{name} is a web page, not a table. Did its download fail?")
     if any("\0" in line for line in lines):
         raise InputError(f"{name} is not a text table: it holds zero bytes. Save it as CSV in UTF-8.")
-    delimiter = max(DELIMITERS, key=lambda each: _agreement(_records(lines, each)))
+    separators = repr(delimiter) if delimiter else "commas, semicolons, tabs or bars"
+    delimiter = delimiter or max(DELIMITERS, key=lambda each: _agreement(_records(lines, each)))
     records = _records(lines, delimiter)
     agreeing, width = _agreement(records)
     if not agreeing:
-        raise InputError(f"{name} has no columns separated by commas, semicolons, tabs or bars.")
+        raise InputError(f"{name} has no columns separated by {separators}. Give its delimiter as delimiter.")
     start = _first_line(records, width)
     above = [line for line in lines[:start] if not line.startswith("#")]
     if any(_agreement(_records(above, each)) > (TITLE_LINES, 0) for each in DELIMITERS):
         raise InputError(f"{name} holds two tables: line {start + 1} has other columns or delimiters. Split it there.")
     first, *rows = (cells for line, cells in records.items() if line >= start)
-    decimal = decimal_mark(zip_longest(*rows, fillvalue=""), delimiter)
+    decimal = decimal or decimal_mark(zip_longest(*rows, fillvalue=""), delimiter)
     if not _is_data(first):
         header = first[:width] if not any(first[width:]) else first
         padding = [""] * (width - len(header)) if not any(any(row[len(header) :]) for row in rows) else []
         return Dialect(delimiter, header + padding, start + 1 + "".join(first).count("\n"), decimal)
     used = max(position + 1 for row in (first, *rows) for position, cell in enumerate(row[:width]) if cell)
     for spec in KNOWN.values():
-        if len(spec.header) - used in (0, 1):
+        if len(spec.header) - used in (0, 1) and re.match(spec.row_pattern, ",".join(first), re.IGNORECASE):
             return Dialect(delimiter, [*spec.header[:used], *[""] * (width - used)], start, decimal)
     raise InputError(f"{name} has no header: line {start + 1} holds numbers. Add a line that names the columns.")
 

@@ -5,21 +5,15 @@ second label learns nothing. A feature that merely predicts the label well is ne
 """
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
-from exai_bench.arrays import Floats, Ints
-from exai_bench.data.cells import as_text, mix, number, per_value, plain_numbers
-from exai_bench.data.names import loose, tidy
-from exai_bench.data.rows import MIN_CLASS_ROWS, Labels, Reservoir, labelled
-from exai_bench.data.tables import Table
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.data.names import loose, normal_class
+from exai_bench.data.rows import MAX_CLASSES, MIN_CLASS_ROWS
+from exai_bench.data.table_profile import ColumnProfile, TableProfile
 
-ROWS, CELLS = 100_000, 4_000_000  # at most, in the sample
-MEASURE = re.compile(r"[$€£(]? ?[-+]?\d[\d.,' ]*(%|[$€£)-]|[kmg]i?b?|[kmg]?bps|b|bytes|[mµun]?s|sec|min|h)?", re.I)
 SIDE = "(src|source|dst|dest|destination|orig|resp|client|server|remote|local|external)"
 NAMES = {  # matched against the whole name, reduced to its letters and digits
     "a row number": r"unnamed\d+|id|index|idx|no|seq|row(id|no|num|number)?|indexlevel\d+",
@@ -30,13 +24,12 @@ NAMES = {  # matched against the whole name, reduced to its letters and digits
     "a timestamp": r"\w*timestamp|date|datetime|[sl]time|(first|last)(switched|seen)|(start|end)(time|date)"
     r"|flow(start|end)(sec|(milli|micro)?seconds)",
     "a running counter": r"total(flows|pkts|bytes)exp",
-    "a list of values": r"\w+secondbytes",
 }
 VALUES = {  # matched against whole cells
     "an address": r"\d{1,3}(\.\d{1,3}){3}([:/]\d+)?|([\da-f]{2}[:-]){5}[\da-f]{2}|(?=.*(::|(:.*){7}))[\da-f:.]+",
     "a flow id": r".*\d{1,3}(\.\d{1,3}){3}.+\d{1,3}(\.\d{1,3}){3}.*",
     "a timestamp": r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3})[-/. ]\d{2,4}|[a-z]{3} \d\d?,? \d{4})"
-    r"([ t,].*)?|\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?",
+    r"([ t,].*)?|\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?",
     "a list of values": r"[\[({].*[\])}]|[\d.]*(,[\d.]*){2,}",
 }
 # 1998 to 2039: as seconds, milli-, micro- and nanoseconds since 1970, and as a spreadsheet's days
@@ -47,126 +40,136 @@ LABEL_NAME = re.compile(
     r"|threat|benign|normal)(cat|category|class|type|name|family|id|code|flag|num|number|map|enc|encoded|binary)*"
     r"|groundtruth|verdict|outcome|pred(icted|iction)?"
 )
-NORMAL = {"normal", "normalflow", "normaltraffic", "benign", "none", "legitimate", "0", "00", "false"}
 NEARLY = 0.9  # the share of guessing errors that a column named like a label must remove
+PRIVATE_NETWORKS = [(0x0A000000, 8), (0xAC100000, 12), (0xC0A80000, 16)]  # 10/8, 172.16/12 and 192.168/16
+DIGITS_OF_A_DATE = r"(199[89]|20[0-3]\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2}\d{0,6})?"
 
-
-@dataclass(frozen=True)
-class ColumnProfile:
-    """What one column holds in the sampled rows."""
-
-    numbers: Floats  # NaN for a word or a missing value
-    words: list[str]  # the distinct values that are no numbers
-    word_cells: int
-    codes: Ints  # equal for equal values
-
-    @property
-    def filled(self) -> int:
-        return int((~np.isnan(self.numbers)).sum()) + self.word_cells
-
-    @property
-    def distinct(self) -> int:
-        return int(self.codes.max()) + (self.filled == len(self.codes))
-
-    @property
-    def mostly_numbers(self) -> bool:
-        """Whether the words are strays in a column of quantities."""
-        share, numbers = self.word_cells / max(1, self.filled), self.distinct - len(self.words)
-        return share <= 0.01 or numbers > (5 if share <= 0.1 else 50) * len(self.words)
-
-    @property
-    def measures(self) -> bool:
-        """Whether the words are numbers with units, such as 12 ms."""
-        return len(self.words) > 10 and all(MEASURE.fullmatch(word.strip()) for word in self.words)
-
-    @property
-    def boolean(self) -> bool:
-        words = {word.strip().lower() for word in self.words}
-        return 0 < self.word_cells == self.filled and words <= {"true", "false"}
-
-
-@dataclass(frozen=True)
-class TableProfile:
-    columns: dict[str, ColumnProfile]
-    groups: Ints
-    classes: dict[int, str]  # by group
-    rows_read: int
-
-
-def profile_table(tables: Sequence[Table], columns: Sequence[str], labels: Labels) -> TableProfile:
-    """Profile the columns on every row of a small table, or on a random sample that keeps the small classes whole."""
-    reservoir, position = Reservoir(min(ROWS, CELLS // len(columns))), 0
-    for _, batch, groups in labelled(tables, columns, labels, Counter()):
-        keys = mix(np.arange(position, position + len(batch), dtype=np.uint64))
-        position += len(batch)
-        reservoir.add(pa.table([_comparable(column) for column in batch.columns], names=columns), keys, groups)
-    rows = reservoir.rows()
-    seen = {name: _profile_column(rows.cells[name], tables[0].decimal) for name in columns}
-    return TableProfile(seen, rows.groups, labels.classes(), position)
-
-
-def _comparable(cells: pa.ChunkedArray) -> pa.Array:
-    """Convert a column to text, as the files of one set may store a column in different types."""
-    numeric = pa.types.is_integer(cells.type) or cells.type in (pa.float32(), pa.float64())
-    return cells.cast(pa.string()) if numeric else as_text(cells)
-
-
-def _profile_column(cells: pa.ChunkedArray, decimal: str | None) -> ColumnProfile:
-    words: dict[str, int] = {}
-    numbers, word = plain_numbers(cells, decimal), np.zeros(len(cells), dtype=np.int64)
-    if numbers is None:
-        values = {text or "": number(text or "", decimal or ".") for text in cells.unique().to_pylist()}
-        for text in sorted(text for text, value in values.items() if value is None):
-            words.setdefault(tidy(text), len(words) + 1)
-        numbers = per_value(cells, values.get, np.float64)
-        word = per_value(cells, lambda text: words.get(tidy(text), 0), np.int64)
-    known = ~np.isnan(numbers)
-    word[known] = len(words) + 1 + np.unique(numbers[known], return_inverse=True)[1]
-    return ColumnProfile(
-        numbers, list(words), int(((word > 0) & ~known).sum()), np.unique(word, return_inverse=True)[1]
-    )
+# Where the values leave two readings open, a word of the column's name decides.
+TIME_WORDS = r"\w*(time|date|epoch)\w*|ts|at|start|end|first|last"
+DURATION_WORDS = r"\w*(dur|elapsed|rtt|delta|delay|interval|latency|idle|active|uptime)\w*|td|iat|age|len|length"
+ADDRESS_WORDS = r"\w*addr\w*|(s|d|src|dst)?ip(v4)?|host"
+QUANTITY_WORDS = (
+    rf"{DURATION_WORDS}|\w*(byte|pkt|packet|port|rate|size|load|ttl|fail|error|login|flag)\w*"
+    r"|counts?|cnt|ct|num|n|mean|avg|std|min|max|sum|total|[bp]ps"
+)
+LABEL_WORDS = r"(sub)?(attack|label|class|category|threat|malware|malicious|intrusion)"
 
 
 def identifier_by_name(column: str) -> str | None:
     return next((reason for reason, pattern in NAMES.items() if re.fullmatch(pattern, loose(column))), None)
 
 
-def identifier_by_values(column: str, seen: ColumnProfile, rows_read: int) -> str | None:
+def identifier_by_values(column: str, sample: TableProfile) -> str | None:
+    """Say what kind of identifier the column's values make it, if any."""
+    seen = sample.columns[column]
     distinct = seen.distinct / max(seen.filled, ENOUGH)
     if distinct > 0.5 and re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", column):
         return "an id"
     if seen.words:
-        if seen.mostly_numbers:
-            return None
-        words = seen.words[:: max(1, len(seen.words) // 200)]
-        for reason, pattern in VALUES.items():
-            if np.mean([bool(re.fullmatch(pattern, word[:200].strip().lower())) for word in words]) >= 0.8:
-                return reason
-        return "text that differs in nearly every row" if distinct > 0.9 and not seen.measures else None
+        return _identifying_text(seen, distinct)
     values = seen.numbers[np.isfinite(seen.numbers)]
-    if len(values) < ENOUGH:
-        return None
-    low, high = values.min(), values.max()
-    timely = re.search(r"time|date|epoch|(^|[\W_])(ts|at|start|end|first|last)($|[\W_])", column, re.IGNORECASE)
-    if timely and any(first < low < high < last for first, last in EPOCHS):
+    if _is_time_of_day(column, seen, values):
         return "a timestamp"
-    if distinct == 1 and (values == np.rint(values)).all() and high - low < 1.1 * rows_read:
-        return "a row number"
-    return None
-
-
-def leak(column: str, label: str, sample: TableProfile) -> str | None:
-    """Say why the column is a second label, if it is one."""
-    if not (rows := _telling_rows(column, sample)):
+    if len(values) < ENOUGH or not np.ptp(values):
         return None
-    (codes, groups), sizes = rows, np.bincount(sample.groups)
-    follows, decides = _explained(codes, groups), _explained(groups, codes)
-    normal = groups == max(np.unique(groups), key=lambda group: (loose(sample.classes[group]) in NORMAL, sizes[group]))
+    if _is_timestamp(column, values):
+        return "a timestamp"
+    if distinct == 1 and seen.whole and np.ptp(values) < 1.1 * sample.weights.sum():
+        return "a row number"
+    if seen.whole and _is_address(column, values):
+        return "an address"
+    return "a counter or time that rises through the file" if _is_telling_counter(column, sample) else None
+
+
+def _has_word(column: str, pattern: str) -> bool:
+    words = re.findall(r"[^\W\d_]+\d*", re.sub(r"([a-z])([A-Z])", r"\1 \2", column).lower())
+    return any(re.fullmatch(pattern, word) for word in words)
+
+
+def _identifying_text(seen: ColumnProfile, distinct: float) -> str | None:
+    words = seen.words[:: max(1, len(seen.words) // 200)]
+    for reason, pattern in VALUES.items():
+        if np.mean([bool(re.fullmatch(pattern, word[:200].lower())) for word in words]) >= 0.8:
+            lists = reason == "a list of values" and len(words) > 1  # a list of one or two reads as a number
+            return reason if lists or not seen.mostly_numbers else None
+    free = distinct > 0.9 and not (seen.measures or seen.mostly_numbers)
+    return "text that differs in nearly every row" if free else None
+
+
+def _is_time_of_day(column: str, seen: ColumnProfile, seconds: Floats) -> bool:
+    """Tell a time such as 10:15:30 from a duration that is spelled alike, which is seldom as long as an hour."""
+    if not seen.converted or not all(re.fullmatch(VALUES["a timestamp"], text) for text in seen.converted[:200]):
+        return False
+    return not _has_word(column, DURATION_WORDS) and bool(_has_word(column, TIME_WORDS) or np.median(seconds) >= 3600)
+
+
+def _is_timestamp(column: str, values: Floats) -> bool:
+    """Tell whether the numbers spell dates, as 20240301120000 does, or count from an epoch."""
+    low, high = np.quantile(values, [0.05, 0.95])
+    if _has_word(column, TIME_WORDS) and any(first < low <= high < last for first, last in EPOCHS):
+        return True
+    if _has_word(column, QUANTITY_WORDS):
+        return False
+    narrow = 0 < high - low < 0.05 * low and any(first < low and high < last for first, last in EPOCHS[:-1])
+    spelled = [f"{value:.0f}" for value in values[:: max(1, len(values) // 200)]]
+    return bool(narrow or np.mean([bool(re.fullmatch(DIGITS_OF_A_DATE, text)) for text in spelled]) >= 0.95)
+
+
+def _is_address(column: str, values: Floats) -> bool:
+    """Tell whether whole numbers are IPv4 addresses: 32 bits wide, and private, in few networks or named so."""
+    if values.min() < -(2**31) or values.max() >= 2**32 or _has_word(column, QUANTITY_WORDS):
+        return False
+    addresses = values.astype(np.int64) % 2**32
+    if np.mean((np.abs(values) >= 2**24) & (values % 1000 != 0)) < 0.9:
+        return False
+    private = sum(np.mean(addresses >> 32 - bits == first >> 32 - bits) for first, bits in PRIVATE_NETWORKS)
+    in_three_networks = np.sort(np.bincount(addresses >> 16))[-3:].sum() / len(addresses)
+    return bool(_has_word(column, ADDRESS_WORDS) or max(private, in_three_networks) >= 0.5)
+
+
+def rises(seen: ColumnProfile) -> bool:
+    """Tell whether the numbers keep one direction through the file, but for the odd restart."""
+    steps = np.diff(seen.numbers[np.isfinite(seen.numbers)])
+    up, down = np.sum(steps > 0), np.sum(steps < 0)
+    return bool(max(up, down) >= max(ENOUGH - 1, 0.95 * (up + down)))
+
+
+def _is_telling_counter(column: str, sample: TableProfile) -> bool:
+    """Tell whether the column rises through a file in which a row's place gives its class away.
+
+    The file may also be sorted by an honest quantity. Its steps then vary at least as much as random gaps do.
+    """
+    seen, groups = sample.columns[column], sample.groups
+    if not rises(seen) or len(np.unique(groups)) < 2 or _has_word(column, r"\w*port"):
+        return False
+    shares = np.bincount(groups) / len(groups)
+    in_runs = np.mean(groups[1:] != groups[:-1]) < (1 - np.sum(shares**2)) * 0.7  # against a shuffled file's changes
+    known = np.isfinite(seen.numbers)
+    steps = np.abs(np.diff(seen.numbers[known])) / np.diff(sample.positions[known])
+    lower, upper = np.quantile(steps, [0.25, 0.75])  # random gaps have a ratio of nearly 5
+    return bool(in_runs and (upper < 3.3 * lower or not _has_word(column, QUANTITY_WORDS)))
+
+
+def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> str | None:
+    """Say why the column is a second label, if it is one."""
+    large, normal = _large_classes(sample), _normal_rows(sample)
+    codes, groups = seen.codes[large], sample.groups[large]
+    if len(np.unique(groups)) < 2 or len(np.unique(codes)) < 2:
+        return None
     # Coarser and finer labels alike have one value for normal traffic, which no attack has.
-    marks_normal = np.array_equal(codes == codes[normal][0], normal)
+    usual = seen.codes == np.bincount(seen.codes[normal]).argmax()
+    marks_normal = np.array_equal(usual[large], normal[large])
+    if marks_normal and sample.groups[normal][0] == sample.normal and _is_placeholder(seen, int(usual.argmax())):
+        return "gives the label away: it is filled in for attacks only"
+    counts_something = _has_word(column, QUANTITY_WORDS)
+    if _has_word(column, LABEL_WORDS) and not counts_something and usual[normal].all():
+        return "a second label"
+    if not _repeats(codes):
+        return None
+    follows, decides = _explained(codes, groups), _explained(groups, codes)
     if marks_normal and follows == 1:
         return "gives the label away: it has one value per class"
-    if marks_normal and decides == 1 and sample.columns[column].words:
+    if marks_normal and decides == 1 and (seen.words or (_holds_codes(seen) and not counts_something)):
         return "gives the label away: each of its values belongs to one class"
     derived = re.match(rf"{re.escape(label)}[\W_]", column, re.IGNORECASE)  # such as a one-hot column of the label
     if (derived or LABEL_NAME.fullmatch(loose(column))) and max(follows, decides) >= NEARLY:
@@ -174,19 +177,47 @@ def leak(column: str, label: str, sample: TableProfile) -> str | None:
     return None
 
 
-def names_the_class(column: str, sample: TableProfile) -> bool:
-    """Tell whether the column is text that settles the class. It may be a file's name or a very good feature."""
-    if not (sample.columns[column].words and (rows := _telling_rows(column, sample))):
+def attack_dummies(flags: Mapping[str, Bools], sample: TableProfile) -> list[str]:
+    """Name the flags that are never set for normal traffic, if exactly one of them is set for each attack."""
+    normal = _normal_rows(sample)
+    names = [name for name, is_set in flags.items() if is_set.any() and not is_set[normal].any()]
+    return names if len(names) > 1 and (np.sum([flags[name] for name in names], axis=0)[~normal] == 1).all() else []
+
+
+def _is_placeholder(seen: ColumnProfile, row: int) -> bool:
+    """Tell whether the row's cell means "nothing" in a column of names or codes, as `---`, `none` or a blank does."""
+    if not (seen.words or _holds_codes(seen)):
         return False
-    codes, groups = rows
-    return _explained(groups, codes) == 1
+    text = seen.cells[row].as_py() or ""
+    return bool(seen.missing[row] or (seen.words and (not loose(text) or normal_class([text]) is not None)))
 
 
-def _telling_rows(column: str, sample: TableProfile) -> tuple[Ints, Ints] | None:
-    """Return the values and classes of the rows whose class is large enough, or None if they can't show a leak."""
-    large = np.bincount(sample.groups)[sample.groups] >= MIN_CLASS_ROWS
-    codes, groups = sample.columns[column].codes[large], sample.groups[large]
-    return (codes, groups) if len(np.unique(groups)) > 1 and 1 < len(np.unique(codes)) <= len(codes) / 5 else None
+def _holds_codes(seen: ColumnProfile) -> bool:
+    """Tell whether the column holds a few whole numbers that lie close together, as codes of classes do."""
+    span = np.nanmax(seen.numbers) - np.nanmin(seen.numbers) if seen.whole and seen.filled else np.inf
+    return bool(seen.distinct <= MAX_CLASSES and span <= 2 * seen.distinct)
+
+
+def names_the_class(seen: ColumnProfile, sample: TableProfile) -> bool:
+    """Tell whether the column is text that settles the class. It may be a file's name or a very good feature."""
+    large = _large_classes(sample)
+    codes, groups = seen.codes[large], sample.groups[large]
+    return bool(seen.words) and len(np.unique(groups)) > 1 and _repeats(codes) and _explained(groups, codes) == 1
+
+
+def _large_classes(sample: TableProfile) -> Bools:
+    return np.bincount(sample.groups)[sample.groups] >= MIN_CLASS_ROWS
+
+
+def _normal_rows(sample: TableProfile) -> Bools:
+    """Mark the rows of normal traffic or, if that has too few or is unknown, those of the largest class."""
+    named = sample.groups == sample.normal
+    return named if named.sum() >= MIN_CLASS_ROWS else sample.groups == np.bincount(sample.groups).argmax()
+
+
+def _repeats(codes: Ints) -> bool:
+    """Tell whether the values recur often enough for their agreement with the classes to mean something."""
+    return 1 < len(np.unique(codes)) <= len(codes) / 5
 
 
 def _explained(target: Ints, given: Ints) -> float:

@@ -15,11 +15,17 @@ def describe(source: Source, profile: Profile, seed: int = 0) -> str:
     data = load(source, profile, seed)
     train, test = source.files()
     split = "from a separate test set" if data.separate_test else "split off at random"
+    if source.split_by:
+        split = f"the later flows by {source.split_by!r}"
     sections = {
         "Files": [*map(str, train), *(f"{file} (test)" for file in test)],
         f"Classes, from the column {data.label!r}" if data.label else "Classes": _classes(data),
         "Features": _aligned((name, _feature(data, name)) for name in data.features),
         "Columns left out (name one in keep to use it)": _aligned(data.dropped_columns.items()),
+        "Features that separate a class by themselves (a leak, or a very good feature)": _aligned(
+            (feature, f"{name}, with a balanced accuracy of {score:.1%} on the test rows")
+            for feature, name, score in data.separating
+        ),
         "Counts": _aligned((what, f"{count:,}") for what, count in data.counts.items()),
         "Notes": [*data.notes, *data.private_notes],
     }
@@ -32,16 +38,25 @@ def describe(source: Source, profile: Profile, seed: int = 0) -> str:
 
 
 def _classes(data: Dataset) -> list[str]:
+    """List each class with its rows as they were read, after cleaning and as they are used, and with its labels."""
     rows = []
-    for index, name in enumerate(data.classes):
-        sizes = f"{(data.y_train == index).sum():>7,} training {(data.y_test == index).sum():>7,} test"
-        labels = [repr(label) for label, found in data.labels.items() if found == index]
-        rows.append((name, sizes if labels == [repr(name)] else f"{sizes}  from {', '.join(labels)}"))
+    for name in data.class_rows or data.classes:
+        text = "{:>9,} read {:>9,} after cleaning ".format(*data.class_rows[name]) if data.class_rows else ""
+        if name not in data.classes:
+            rows.append((name, f"{text}  left out"))
+            continue
+        index = data.classes.index(name)
+        text += f"{(data.y_train == index).sum():>7,} training {(data.y_test == index).sum():>7,} test"
+        if (labels := [label for label, found in data.labels.items() if found == index]) != [name]:
+            text += f"  from {', '.join(map(repr, labels))}"
+        rows.append((name, f"{text}  (normal traffic)" if index == data.normal else text))
     return _aligned(rows)
 
 
 def _feature(data: Dataset, name: str) -> str:
     flag = " (an identifier, used on request)" if name in data.identifiers else ""
+    if name in data.origins and (dummies := data.origins[name].dummies):
+        flag = f" (from {len(dummies):,} one-hot columns)"
     if kinds := data.categories.get(name):
         return f"category, {len(kinds):,} values: {', '.join(kinds[:5])}{', ...' if len(kinds) > 5 else ''}{flag}"
     values = data.X_train[:, data.features.index(name)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from exai_bench.data.names import plain
+from exai_bench.data.names import label_key, plain
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,13 @@ class DatasetSpec:
     text: Sequence[str] = ()  # the features that are categories
     no_features: dict[str, str] = field(default_factory=dict)  # with the reason; identifiers need no entry
     header: Sequence[str] = ()  # for files without one; the last column is optional
+    row_pattern: str = ""  # how the rows of a file without a header start, with commas between the cells
+    lists: Sequence[str] = ()  # columns that hold lists here, though other sets have numbers under these names
     split: tuple[str, str] | None = None  # the official training and test files
     downloads: Sequence[Download] = ()
 
     def family(self, label: str) -> str | None:
-        return self._families.get(plain(label))
+        return self._families.get(plain(label_key(label)))
 
     def label_column(self, columns: Sequence[str]) -> str | None:
         return next((name for label in self.label_columns for name in columns if plain(name) == plain(label)), None)
@@ -44,13 +46,15 @@ class DatasetSpec:
     def is_text(self, column: str) -> bool:
         return plain(column) in map(plain, self.text)
 
-    def reason_against(self, column: str) -> str | None:
+    def reason_against(self, column: str, columns: Sequence[str]) -> str | None:
+        """Say why one of a table's columns is no feature. Where users add the header, they name the last one freely."""
+        if len(columns) == len(self.header) and column == columns[-1] and not self.has(column):
+            column = self.header[-1]
         return next((reason for name, reason in self.no_features.items() if plain(name) == plain(column)), None)
 
     def fits(self, columns: Sequence[str]) -> bool:
-        """Whether these are the set's columns, or a cut of them."""
-        own = sum(map(self.has, columns))
-        return self.label_column(columns) is not None and own >= max(3, len(columns) / 2)
+        """Tell whether these are the set's columns, or a cut of them."""
+        return sum(map(self.has, columns)) >= max(3, len(columns) / 2)
 
     @cached_property
     def _families(self) -> dict[str, str]:
@@ -90,6 +94,7 @@ NSL_KDD = DatasetSpec(
     text=["protocol_type", "service", "flag"],
     no_features=dict.fromkeys(["difficulty", "difficulty_level", "level"], "a score derived from the label"),
     header=[*NSL_FEATURES, "label", "difficulty"],
+    row_pattern=r"[\d.]+,\W*(tcp|udp|icmp)\W*,",
     split=(NSL_TRAIN, NSL_TEST),
     biased_rule=("dst_host_same_srv_rate", 0.5),
     whole="148,517 rows",
@@ -181,6 +186,7 @@ SIMARGL = DatasetSpec(
     features=[*SIMARGL_TEXT, *SIMARGL_NUMBERS],
     text=SIMARGL_TEXT,
     no_features=dict.fromkeys(["ANOMALY", "ALERT"], "a second label"),
+    lists=["SRC_TO_DST_SECOND_BYTES", "DST_TO_SRC_SECOND_BYTES"],
     biased_rule=("FLOW_DURATION_MILLISECONDS", 10_000.0),
     whole="about 30 million rows in its 2022 release",
     sample_below=10_000_000,

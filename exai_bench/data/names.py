@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-DASH = re.compile(" (-|–|—|\x96|\ufffd|ï¿½|â€“) ")  # with what wrong decodings make of it
+DASH = re.compile(" (-|–|—|\x96|\\\\x96|\ufffd|ï¿½|â€“) ")  # with what wrong decodings make of it
 NORMAL_NAMES = [  # matched against a class's letters and digits; an earlier pattern wins
     r"(normal|benign)(flows?|traffic)?",
     r"legit(imate)?|(no|non|not)(attack|malicious|anomaly)|none|clean|good",

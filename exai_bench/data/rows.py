@@ -1,6 +1,5 @@
 """Streaming the labelled rows of tables into a sample that fits in bounded memory."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,16 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from exai_bench.arrays import Bools, Ints
-from exai_bench.data.cells import SPREADSHEET_ERRORS, Keys, as_text, number, per_value
+from exai_bench.data.cells import Keys, as_text, per_value
 from exai_bench.data.known import DatasetSpec
-from exai_bench.data.names import label_key, match, tidy
+from exai_bench.data.names import label_key, match, normal_class, tidy
 from exai_bench.data.sampling import level, ranks
+from exai_bench.data.spelling import SPREADSHEET_ERRORS, canonical, number, quoting
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError
 from exai_bench.progress import QUIET_SECONDS, log
 
 MAX_CLASSES = 200
-MIN_CLASS_ROWS = 10  # a class with fewer distinct rows is left out
+MIN_CLASS_ROWS = 10  # a class with fewer rows is left out
+MANY_BLANK = 0.05  # of the labels
+ROW_NUMBER = " row"  # among a batch's cells; no column's name starts with a space
 UNLABELLED = -1
 BLANK = {"", "nan", "n/a", "?", "<na>", *SPREADSHEET_ERRORS}  # not "None", which names normal traffic
 
@@ -27,33 +29,52 @@ BLANK = {"", "nan", "n/a", "?", "<na>", *SPREADSHEET_ERRORS}  # not "None", whic
 class Labels:
     """Maps labels, as they are spelled, to group numbers. `classes` names and orders the groups at the end."""
 
-    def __init__(self, column: str, spec: DatasetSpec | None) -> None:
-        self.column, self.spec = column, spec
-        self.groups: dict[str | float, int] = {name: group for group, name in enumerate(spec.classes if spec else ())}
+    def __init__(self, column: str, spec: DatasetSpec | None, normal: str | None) -> None:
+        self.column, self.spec, self.normal = column, spec, normal
+        self.groups = {label_key(name): group for group, name in enumerate(spec.classes if spec else ())}
         self.spellings: dict[str, int] = {}
         self.rows: Counter[str] = Counter()
 
     def read(self, cells: pa.ChunkedArray, file: str) -> Ints:
+        """Return each label's group, or `UNLABELLED` if it is blank."""
         text = as_text(cells)
         self.rows.update({each["values"]: each["counts"] for each in text.value_counts().to_pylist()})
-        return per_value(text, lambda label: self._group(label, file), np.int64)
+        return per_value(text, lambda label: UNLABELLED if _is_blank(label) else self._group(label, file), np.int64)
+
+    def blank_group(self, file: str) -> int:
+        """Return the group of the rows whose label is blank: that of normal traffic, if the user says so."""
+        return self._group("", file) if self.normal == "" else UNLABELLED
 
     def classes(self) -> dict[int, str]:
         """Name each group. A published set has its own order; other classes are sorted, in their commonest spelling."""
-        if self.spec:
-            return dict(enumerate(self.spec.classes))
+        if self.spec or not self.column:
+            return dict(enumerate(self.spec.classes if self.spec else ["unlabelled"]))
         by_use = sorted(self.spellings, key=lambda label: (-self.rows[label], label), reverse=True)
-        names = {self.spellings[label]: tidy(label) for label in by_use}
-        numeric = all(isinstance(key, float) for key in self.groups)
-        order = sorted(self.groups, key=lambda key: key if numeric else names[self.groups[key]])
-        return {self.groups[key]: names[self.groups[key]] for key in order}
+        names = {self.spellings[label]: tidy(label) or "Normal" for label in by_use}
+        numbers = {group: number(name) for group, name in names.items()}
+        numeric = all(value is not None and np.isfinite(value) for value in numbers.values())
+        return dict(sorted(names.items(), key=lambda item: (numbers[item[0]] if numeric else 0, item[1])))
+
+    def normal_group(self) -> int | None:
+        """Return the group of normal traffic, if the user or its name tells."""
+        if self.normal is not None:
+            return self.groups.get(label_key(canonical(self.normal or "Normal")), self.spellings.get(self.normal))
+        classes = self.classes()
+        index = normal_class(list(classes.values()))
+        return None if index is None else list(classes)[index]
 
     def _group(self, label: str, file: str) -> int:
-        if tidy(label).lower() in BLANK:
-            return UNLABELLED
         if "\n" in label.strip():
-            raise InputError(f"{file}: the label {label[:60]!r} runs over several lines. Is a quote missing?")
-        self.spellings[label] = self.groups.setdefault(self._key(label, file), len(self.groups))
+            raise quoting(f"{file}: the label ", label, " runs over several lines. Is a quote missing?")
+        name = canonical(label) or "Normal"
+        if self.spec:
+            name = self.spec.family(name) or ""
+        if self.spec and not name:
+            raise InputError(
+                f"{file}: unknown {self.spec.title} label {label[:60]!r}. The classes are "
+                f"{', '.join(self.spec.classes)}. To take the labels as they are, give {self.column!r} as the label."
+            )
+        self.spellings[label] = self.groups.setdefault(label_key(name), len(self.groups))
         if len(self.groups) > MAX_CLASSES:
             raise InputError(
                 f"{file}: the column {self.column!r} has more than {MAX_CLASSES} values, which is the limit for "
@@ -61,54 +82,68 @@ class Labels:
             )
         return self.spellings[label]
 
-    def _key(self, label: str, file: str) -> str | float:
-        if self.spec is None:
-            if (value := number(label)) is not None and math.isfinite(value):
-                return value
-            return label_key(label)
-        if family := self.spec.family(label):
-            return family
-        raise InputError(
-            f"{file}: unknown {self.spec.title} label {label[:60]!r}. The classes are "
-            f"{', '.join(self.spec.classes)}. To take the labels as they are, give {self.column!r} as the label."
-        )
+
+def _is_blank(label: str) -> bool:
+    return tidy(label).lower() in BLANK
 
 
 def labelled(
     tables: Sequence[Table], columns: Sequence[str], labels: Labels, counts: Counter[str]
 ) -> Iterator[tuple[Table, pa.Table, Ints]]:
-    """Yield one or more non-empty batches of these columns, each with its table and its rows' groups."""
-    found, last = False, time.monotonic()
+    """Yield non-empty batches of these columns and `ROW_NUMBER`, each with its table and its rows' groups."""
+    found, unlabelled, last = 0, 0, time.monotonic()
     for table in tables:
-        label, *own = (match(name, table.columns) for name in (labels.column, *columns))
+        own, start = [match(name, table.columns) for name in columns], 1
         for batch in table.batches(counts):
-            groups = labels.read(batch[label], table.name)
-            counts["rows read"] += len(batch)
-            if (unlabelled := groups == UNLABELLED).any():
-                blank = _blank_rows(batch.filter(unlabelled))
-                counts.update({"blank rows": blank, "rows without a label": int(unlabelled.sum()) - blank})
-                counts["rows read"] -= blank
-                batch, groups = batch.filter(~unlabelled), groups[~unlabelled]
+            groups, blank = _groups(batch, table, labels)
+            numbers = pa.array(np.arange(start, start := start + len(batch)))
+            batch = batch.select(own).rename_columns(columns).append_column(ROW_NUMBER, numbers)
+            counts.update({"rows read": int((~blank).sum()), "blank rows": int(blank.sum())})
+            if not (kept := ~blank & (groups != UNLABELLED)).all():
+                unlabelled += int((~kept & ~blank).sum())
+                batch, groups = batch.filter(kept), groups[kept]
             if len(batch):
-                found = True
-                yield table, batch.select(own).rename_columns(columns), groups
+                found += len(batch)
+                yield table, batch, groups
             if time.monotonic() - last > QUIET_SECONDS:
                 last = time.monotonic()
                 log.info("reading %s: %s rows so far", table.name, f"{counts['rows read']:,}")
+    counts["rows without a label"] += unlabelled
     if not found:
-        raise InputError(f"{tables[0].name} has no rows with a label in the column {labels.column!r}.")
+        where = f" with a label in the column {labels.column!r}" if labels.column else ""
+        raise InputError(f"{tables[0].name} has no rows{where}.")
+    if labels.normal is None and unlabelled >= max(MIN_CLASS_ROWS, MANY_BLANK * (found + unlabelled)):
+        raise InputError(
+            f"{tables[0].name}: {unlabelled:,} of {found + unlabelled:,} rows have a blank label in {labels.column!r}. "
+            'If those are the normal traffic, give --normal "". To leave them out, name the normal class with --normal.'
+        )
 
 
-def _blank_rows(batch: pa.Table) -> int:
-    filled = np.zeros(len(batch), dtype=bool)
+def _groups(batch: pa.Table, table: Table, labels: Labels) -> tuple[Ints, Bools]:
+    """Return each row's group, and whether the whole row is blank."""
+    if not labels.column:
+        return np.zeros(len(batch), dtype=np.int64), blank_rows(batch)
+    groups = labels.read(batch[match(labels.column, table.columns)], table.name)
+    if (blank := groups == UNLABELLED).any():
+        blank[blank] = blank_rows(batch.filter(blank))
+        if (waiting := (groups == UNLABELLED) & ~blank).any():
+            groups[waiting] = labels.blank_group(table.name)
+    return groups, blank
+
+
+def blank_rows(batch: pa.Table) -> Bools:
+    """Mark the rows in which no cell is filled."""
+    blank = np.ones(len(batch), dtype=bool)
     for column in batch.columns:
-        if not filled.all():
-            filled |= per_value(as_text(column), lambda text: bool(tidy(text)), bool)
-    return int((~filled).sum())
+        if blank.any():
+            blank[blank] = per_value(as_text(column.filter(blank)), lambda text: not tidy(text), bool)
+    return blank
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Distinct rows, each with its key and class."""
+
     cells: pa.Table
     keys: Keys
     groups: Ints  # the class
@@ -116,6 +151,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def per_group(self) -> Ints:
+        """Count each group's rows, with their copies."""
+        return np.bincount(self.groups, self.copies, minlength=MAX_CLASSES).astype(np.int64)
 
     def __getitem__(self, which: Ints | Bools) -> "Rows":
         rows = np.arange(len(self))[which]
@@ -133,13 +172,21 @@ class Reservoir:
         self.level = capacity  # the most rows that a class may keep
         self.cutoff = np.full(MAX_CLASSES, np.iinfo(np.uint64).max, dtype=np.uint64)
         self.parts: list[Rows] = []
-        self.complete = True  # whether every distinct row is still here
+        self.read = np.zeros(MAX_CLASSES, dtype=np.int64)  # the rows of each group that were offered
+
+    def offer(self, keys: Keys, groups: Ints) -> Bools:
+        """Count these rows, and mark those that may get into the sample."""
+        self.read += np.bincount(groups, minlength=MAX_CLASSES)
+        return keys <= self.cutoff[groups]
+
+    def unsampled(self) -> Ints:
+        """Count each group's rows that were offered and are not in the sample."""
+        return self.read - sum(part.per_group() for part in self.parts)
 
     def add(self, cells: pa.Table, keys: Keys, groups: Ints) -> None:
-        rows = Rows(cells, keys, groups, np.ones(len(keys), dtype=np.int64))
-        wanted = keys <= self.cutoff[groups]
-        self.complete &= bool(wanted.all())
-        self.parts.append(rows if wanted.all() else rows[wanted])
+        """Add rows that `offer` has marked."""
+        if len(keys):
+            self.parts.append(Rows(cells, keys, groups, np.ones(len(keys), dtype=np.int64)))
         if sum(map(len, self.parts)) > 1.5 * self.capacity or len(self.parts) > 100:
             self.rows()
 
@@ -157,7 +204,6 @@ class Reservoir:
         rank = ranks(groups[first])
         last, stay = first[rank == self.level - 1], rank < self.level
         self.cutoff[groups[last]] = keys[last]
-        self.complete &= bool(stay.all())
         kept = first[stay]
         self.parts = [Rows(cells.take(order[kept]), keys[kept], groups[kept], copies[stay])]
         return self.parts[0]

@@ -1,11 +1,12 @@
 """Where a data set is, and how it is to be read."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from exai_bench.data.files import PARQUET, TEXT, File, checksum, listing, tables_in
+from exai_bench.data.files import SUFFIXES, TEXT, File, checksum, listing, tables_in, uncompressed
 from exai_bench.data.known import KNOWN, DatasetSpec
 from exai_bench.data.names import match
 from exai_bench.errors import InputError, unknown
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 SYNTHETIC = "synthetic"
 BUILT_IN = (SYNTHETIC, *KNOWN)
+OPTIONAL = ("normal", "split_by", "categorical", "by", "delimiter", "decimal", "encoding")  # hashed only if given
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,28 @@ class Source:
     drop: tuple[str, ...] = ()
     columns: tuple[str, ...] | None = None  # exactly these features, in this order
     order: tuple[str, ...] = ()  # the order to give the features, if they turn out to be exactly these
-    normal: str | None = None  # the label of normal traffic, if its name doesn't tell
+    normal: str | None = None  # the label of normal traffic, if its name doesn't tell; "" for blank labels
+    split_by: str | None = None  # a column of times: earlier flows are for training, and later ones for testing
+    categorical: tuple[str, ...] = ()  # columns whose numbers are codes
+    by: str | None = None  # a column to break results down by
+    delimiter: str | None = None  # these three override what is guessed of a text file
+    decimal: str | None = None
+    encoding: str | None = None
+    unlabelled_ok: bool = False  # whether the flows may lack a label column, as for a fitted model
     frame: "DataFrame | None" = field(default=None, repr=False)  # stands in for `path`
     test_frame: "DataFrame | None" = field(default=None, repr=False)  # stands in for `test`
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", self.delimiter):
+            raise InputError(f"delimiter must be one character, such as ';', or 'tab'. It is {self.delimiter!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ','. It is {self.decimal!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"Unknown encoding {self.encoding!r}. Give one such as utf-8, cp1252 or cp932.") from None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and self._identity() == other._identity()
@@ -71,13 +92,13 @@ class Source:
     def tables(self) -> tuple[list["Table"], list["Table"]]:
         """Open the training tables, and those that hold a separate test set."""
         train_files, test_files = self.files()
-        train = _open(self.frame, "The DataFrame", train_files)
+        train = self._open(self.frame, "The DataFrame", train_files)
         if not train:
             raise InputError(f"The data set {self.name!r} has neither a path nor a DataFrame.")
-        return train, _open(self.test_frame, "The test DataFrame", test_files)
+        return train, self._open(self.test_frame, "The test DataFrame", test_files)
 
     def find_label(self, table: "Table") -> tuple[str, DatasetSpec | None]:
-        """Return the label column, and the published set that gave it if the source names none."""
+        """Return the label column, or "" for unlabelled flows, and the published set that gave it, if one did."""
         if self.label is not None:
             if label := match(self.label, table.columns):
                 return label, None
@@ -85,6 +106,8 @@ class Source:
         for spec in [self.spec] if self.spec else KNOWN.values():
             if (label := spec.label_column(table.columns)) and spec.fits(table.columns):
                 return label, spec
+        if self.unlabelled_ok and not self.spec:
+            return "", None
         what = f"the layout of {self.spec.title}" if self.spec else "a known layout"
         raise InputError(f"{table.name} is not in {what}, so name its label column: one of {', '.join(table.columns)}.")
 
@@ -104,12 +127,44 @@ class Source:
             from exai_bench.data.tables import Frame
 
             found = digest(found, [Frame(frame, "The DataFrame").digest() for frame in frames])
-        return found if self.normal is None else digest(found, self.normal)
+        given = {name: value for name in OPTIONAL if (value := getattr(self, name)) not in (None, ())}
+        return digest(found, given) if given else found
+
+    def unread_files(self) -> list[str]:
+        """Name the files of the source's folders and archives that are not read."""
+        read = {(file.path.resolve(), file.member) for files in self.files() for file in files}
+        found = [(file, path) for path in (self.path, self.test) if path for file in listing(path)]
+        unread = [(file, path) for file, path in found if (file.path.resolve(), file.member) not in read]
+        return [(file.path.relative_to(path) / (file.member or "")).as_posix() for file, path in unread]
+
+    def _open(self, frame: "DataFrame | None", frame_name: str, files: list[File]) -> list["Table"]:
+        """Open the DataFrame, or else the files in an order that doesn't depend on their names."""
+        from exai_bench.data.tables import Frame
+
+        if frame is not None:
+            return [Frame(frame, frame_name)]
+        by_size = sorted(files, key=lambda file: file.path.stat().st_size if file.path.exists() else 0)
+        return sorted(map(self.open_table, by_size), key=lambda table: table.columns)
+
+    def open_table(self, file: File) -> "Table":
+        """Open one file with the reader of its format."""
+        from exai_bench.data import delimited, logs, tables
+
+        table: Table
+        if (kind := file.format()) in ("parquet", "feather"):
+            table = tables.ArrowFile(file, parquet=kind == "parquet")
+        elif kind == "delimited":
+            text = delimited.TextFile(file, self.encoding)
+            table = delimited.Delimited(text, delimited.sniff(text.head(), str(file), self.delimiter, self.decimal))
+        else:
+            table = (logs.ZeekLog if kind == "zeek" else logs.JsonLines)(delimited.TextFile(file, self.encoding))
+        return tables.Partition(table, file.partition) if file.partition else table
 
     def _official_split(self, path: Path) -> tuple[list[File], list[File]] | None:
-        found = sorted(listing(path), key=lambda file: file.name.suffix != TEXT)
+        found = [file for file in listing(path) if file.name.suffix in (TEXT, *SUFFIXES)]
+        found.sort(key=lambda file: file.name.suffix != TEXT)
         for spec in KNOWN.values():
-            if spec.split is None or self.label is not None or found == [File(path)]:
+            if spec.split is None or self.label is not None or listing(path) == [File(path)]:
                 continue
             train, test = ([f for f in found if f.name.stem == Path(name).stem.lower()][:1] for name in spec.split)
             if train and (test or self.test):
@@ -134,7 +189,7 @@ def locate(name_or_path: str, data_dir: Path, label: str | None = None) -> Sourc
         if path.suffix or path.name != name_or_path:
             raise InputError(f"There is no file or folder {path}.")
         raise unknown("data set", name_or_path, BUILT_IN)
-    name = path.resolve().name if path.is_dir() else Path(path.stem if path.suffix.lower() == ".gz" else path).stem
+    name = path.resolve().name if path.is_dir() else uncompressed(path).stem
     return Source(name if name in KNOWN and label is None else own_name(name), path, label)
 
 
@@ -148,21 +203,12 @@ def own_name(name: str) -> str:
     return f"my-{name}" if name.lower() in BUILT_IN else name
 
 
-def _open(frame: "DataFrame | None", frame_name: str, files: list[File]) -> list["Table"]:
-    """Open the DataFrame, or else the files in an order that doesn't depend on their names."""
-    from exai_bench.data.delimited import Delimited
-    from exai_bench.data.tables import Frame, Parquet
-
-    if frame is not None:
-        return [Frame(frame, frame_name)]
-    by_size = sorted(files, key=lambda file: file.path.stat().st_size)
-    tables = [Parquet(file) if file.name.suffix in PARQUET else Delimited(file) for file in by_size]
-    return sorted(tables, key=lambda table: table.columns)
-
-
 def _filled(folder: Path) -> bool:
-    return folder.is_dir() and bool(listing(folder))
+    return folder.is_dir() and any(file.name.suffix == TEXT or file.is_table() for file in listing(folder))
 
 
-def _contents(files: Iterable[File]) -> list[str]:
-    return sorted(map(checksum, {file.path for file in files}))
+def _contents(files: list[File]) -> list[str]:
+    """Hash each file once, together with the values of its partition's columns."""
+    checksums = {path: checksum(path) for path in {file.path for file in files}}
+    parts = {(file.path, file.partition) for file in files}
+    return sorted(digest(checksums[path], values) if values else checksums[path] for path, values in parts)

@@ -1,4 +1,4 @@
-"""The interface of a table, and the tables that store their columns' types: Parquet files and DataFrames."""
+"""The interface of a table, and the tables that store their columns' types: Parquet, Feather and DataFrames."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -12,61 +12,88 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from exai_bench.arrays import Floats
-from exai_bench.data.cells import as_numbers, row_keys
+from exai_bench.data.cells import as_numbers, row_keys, spelled
 from exai_bench.data.files import File
-from exai_bench.data.names import column_names
+from exai_bench.data.names import column_names, tidy
 from exai_bench.errors import InputError
 
 MAX_COLUMNS = 5_000
 BATCH_CELLS = 1_000_000
 
 
+def check_width(name: str, columns: int) -> None:
+    if not columns:
+        raise InputError(f"{name} has no columns.")
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
 class Table(ABC):
+    """Named columns, whose rows are read in batches."""
+
     decimal: str | None = "."
 
     def __init__(self, name: str, header: Sequence[Hashable], dtypes: Sequence[Any] = ()) -> None:
-        if len(header) > MAX_COLUMNS:
-            raise InputError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+        check_width(name, len(header))
         self.name = name
         self.columns = column_names(header)
         self.dtypes = dict(zip(self.columns, dtypes, strict=False))  # pandas types, if the table stores types
+        self.reasons: dict[str, str] = {}  # against the columns that the file itself declares to be no features
         self.spelled = {  # as pandas would show them
             column: raw if str(raw).strip() == column or not isinstance(raw, str) else column
             for column, raw in zip(self.columns, header, strict=True)
         }
-
-    @property
-    def batch_rows(self) -> int:
-        return max(1, BATCH_CELLS // len(self.columns))
 
     @abstractmethod
     def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
         """Yield all rows, under the names in `columns`. Lines that are no rows are added to `counts`."""
 
 
-class Parquet(Table):
-    def __init__(self, file: File) -> None:
-        self.file = file
-        with self._open() as parquet:
-            schema = parquet.schema_arrow
+class ArrowFile(Table):
+    """A Parquet or Feather file."""
+
+    def __init__(self, file: File, *, parquet: bool) -> None:
+        self.file, self.parquet = file, parquet
+        with self._open() as (schema, _):
+            empty = schema.empty_table().to_pandas(ignore_metadata=True)
+        dtypes = ["category" if pa.types.is_dictionary(kind) else None for kind in schema.types]
+        super().__init__(str(file), schema.names, [a or b for a, b in zip(dtypes, empty.dtypes, strict=True)])
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        self.stored = [name for name in schema.names if name not in index]
-        dtypes = ["category" if pa.types.is_dictionary(schema.field(name).type) else None for name in self.stored]
-        empty = schema.empty_table().select(self.stored).to_pandas(ignore_metadata=True)
-        super().__init__(str(file), self.stored, [a or b for a, b in zip(dtypes, empty.dtypes, strict=True)])
+        self.reasons = {tidy(name): "the DataFrame's index" for name in schema.names if name in index}
 
     def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
-        with self._open() as parquet:
-            for batch in parquet.iter_batches(self.batch_rows, columns=self.stored, use_threads=False):
+        with self._open() as (_, batches):
+            for batch in batches:
                 yield pa.table(batch.columns, names=self.columns)
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         with self.file.open() as stream:
             try:
-                yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+                if self.parquet:
+                    reader = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+                    rows = BATCH_CELLS // max(1, len(reader.schema_arrow))
+                    yield reader.schema_arrow, reader.iter_batches(rows, use_threads=False)
+                else:
+                    reader = pa.ipc.open_file(stream)
+                    yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
             except pa.ArrowException as error:
-                raise InputError(f"{self.file} can't be read as Parquet: {error}") from error
+                kind = "Parquet" if self.parquet else "Feather"
+                raise InputError(f"{self.file} can't be read as {kind}: {error}") from error
+
+
+class Partition(Table):
+    """One file of a partitioned table, with the columns that its folders stand for."""
+
+    def __init__(self, table: Table, values: Sequence[tuple[str, str]]) -> None:
+        self.table, self.values = table, {name: value for name, value in values if name not in table.columns}
+        super().__init__(table.name, [*table.spelled.values(), *self.values])
+        self.decimal, self.dtypes, self.reasons = table.decimal, table.dtypes, table.reasons
+
+    def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
+        for batch in self.table.batches(counts):
+            constants = [pa.repeat(pa.scalar(value or None, pa.string()), len(batch)) for value in self.values.values()]
+            yield pa.table([*batch.columns, *constants], names=self.columns)
 
 
 class Frame(Table):
@@ -79,8 +106,9 @@ class Frame(Table):
         super().__init__(name, list(frame.columns), [_dtype(column) for _, column in frame.items()])
 
     def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
-        for start in range(0, len(self.frame), self.batch_rows):
-            rows = self.frame.iloc[start : start + self.batch_rows]
+        size = BATCH_CELLS // len(self.columns)
+        for start in range(0, len(self.frame), size):
+            rows = self.frame.iloc[start : start + size]
             yield pa.table([_array(column) for _, column in rows.items()], names=self.columns)
 
     def digest(self) -> str:
@@ -110,4 +138,4 @@ def _array(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "biuf":
         return pa.array(column.to_numpy() if isinstance(column.dtype, pd.SparseDtype) else column, from_pandas=True)
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return pa.array([None if missing else str(cell) for cell, missing in cells], pa.string())
+    return pa.array([None if missing else spelled(cell) for cell, missing in cells], pa.string())

@@ -1,5 +1,9 @@
 """Which columns become features."""
 
+import random
+
+import numpy as np
+import pandas as pd
 import pytest
 
 from exai_bench.errors import InputError
@@ -23,6 +27,16 @@ LEFT_OUT = [
     ("tool", lambda n, label: label if label == "normal" else f"{label}{n % 2}", "gives the label away"),
     ("attack_type", lambda n, label: label if n else "normal", "a second label"),
     ("attack_cat_encoded", lambda n, label: 2 * len(label) + n % 2, "a second label"),
+    ("what", lambda n, label: "---" if label == "normal" else f"variant {n % 8}", "gives the label away"),
+    ("ref", lambda n, label: "" if label == "normal" else 1 + n % 8, "gives the label away"),
+    ("z", lambda n, label: {"dos": n % 2, "normal": 2, "scan": 3}[label], "gives the label away"),
+    ("Attempted Category", lambda n, label: n % 5 if label == "dos" else -1, "a second label"),
+    ("v", lambda n, _: 20240301120000 + n * 37 % 60, "a timestamp"),
+    ("v", lambda n, _: 1_709_294_400_000 + n * 37 % 90 * 6000, "a timestamp"),
+    ("v", lambda n, _: f"10:{n % 60:02}:07", "a timestamp"),
+    ("peer", lambda n, _: 0xC0A80001 + n * 37 % 50, "an address"),
+    ("peer", lambda n, _: 0x0A000001 + n * 37 % 50 * 70_001, "an address"),
+    ("remote_host", lambda n, _: 20_000_003 + n * 37 % 50 * 70_000_001, "an address"),
     ("kind_dos", lambda n, label: int(label == "dos"), "a second label"),
 ]
 HONEST = [
@@ -36,6 +50,10 @@ HONEST = [
     ("category", lambda n, _: "ab"[n % 2]),
     ("version", lambda n, _: f"1.2.{n % 4}"),
     ("bytes, fwd [s]", lambda n, _: n % 11),
+    ("SRC_TO_DST_SECOND_BYTES", lambda n, _: n * 37 % 50 / 3),
+    ("tcp_base", lambda n, _: 20_000_003 + n * 37 % 50 * 70_000_001),
+    ("bytes_out", lambda n, _: 1_709_294_400 + n * 37 % 90 * 9),
+    ("traffic_class", lambda n, _: n % 4 * 8),
     ("协议ID", lambda n, _: n % 4),
 ]
 
@@ -124,3 +142,104 @@ def test_text_that_settles_the_class_stays_with_a_note(read, flows, with_column)
 def test_the_label_is_found_whatever_its_case(read, flows):
     data = read(flows(), label=" Kind")
     assert (data.label, str(data)) == ("kind", "flows: 3 features, 3 classes, 63 training and 27 test rows")
+
+
+@pytest.mark.parametrize("name", ["Offset", "total_bytes"])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_counter_that_gives_the_class_away_is_left_out(read, flows, with_column, name, direction):
+    table = with_column(flows(labels=["normal"] * 45 + ["dos"] * 45), name, lambda n, _: direction * (n * 100 + n % 7))
+    assert read(table).dropped_columns == {name: "a counter or time that rises through the file"}
+
+
+def test_a_quantity_by_which_the_file_is_sorted_stays_with_a_note(read, flows):
+    header, *rows = flows()
+    rows.sort(key=lambda row: int(row[1]))
+    data = read([header, *([*row[:3], "dos" if n > 45 else "normal"] for n, row in enumerate(rows))])
+    assert not data.dropped_columns
+    assert "sorted by the column 'bytes'" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"cat_DoS": "dos", "cat_Normal": "normal", "cat_Scan": "scan"},
+        {"is_dos": "dos", "is_scan": "scan"},
+        {"p": "dos", "q": "normal", "r": "scan"},
+    ],
+)
+def test_one_hot_columns_of_a_finer_label_are_left_out(read, flows, with_column, columns):
+    table = flows()
+    for name, value in columns.items():
+        table = with_column(table, name, lambda n, label, value=value: int(label == value))
+    data = read([table[0], *([*row[:-1], int(row[-1] != "normal")] for row in table[1:])])
+    assert (data.features, set(data.dropped_columns)) == (["duration", "bytes", "proto"], set(columns))
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": int}, {"dtype": float}, {"drop_first": True}, {"prefix_sep": "="}])
+def test_a_one_hot_group_is_one_categorical_feature(read, flows, tmp_path, options):
+    header, *rows = flows()
+    frame = pd.DataFrame(rows, columns=header).assign(tcp_state=random.Random(0).choices(["SF", "S0", "R_J"], k=90))
+    pd.get_dummies(frame, columns=["tcp_state"], **options).to_csv(path := tmp_path / "hot.csv", index=False)
+    data, table = read(path), pd.read_csv(path).drop(columns="kind")
+    assert (data.features[3:], len(data.categories["tcp_state"])) == (["tcp_state"], 3)
+    test_rows = table.iloc[data.test_row_numbers - 1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(data.to_frame(data.X_test), test_rows, check_dtype=options != {"dtype": float})
+    np.testing.assert_array_equal(data.encode(test_rows), data.X_test)
+
+
+@pytest.mark.parametrize(("names", "both"), [(("flag_syn", "flag_ack"), 1), (("is_ftp", "is_loopback"), 0)])
+def test_flags_that_merely_share_a_prefix_stay_apart(read, flows, with_column, names, both):
+    table = with_column(flows(), names[1], lambda n, _: int(n % 4 == 0))
+    table = with_column(table, names[0], lambda n, _: int(n % 4 == 1 or (both and n == 0)))
+    assert tuple(read(table).features[:2]) == names
+
+
+@pytest.mark.parametrize("topics", [1, 10])
+def test_zero_is_one_value_however_it_is_spelled(read, flows, with_column, topics):
+    zero = {"normal": "0", "dos": "0.0", "scan": "0.00"}
+    data = read(with_column(flows(), "topic", lambda n, label: "room" if n < topics else zero[label]))
+    assert sorted(data.categories["topic"]) == ["0", "room"]
+
+
+@pytest.mark.parametrize(
+    ("spelled", "value"),
+    [
+        ("0x0303", 771),
+        ("   1.2 M", 1_200_000),
+        ("3 G", 3e9),
+        ("0 days 00:01:01.500000", 61.5),
+        ("1 day, 0:00:01", 86_401),
+        ("00:00:02.250", 2.25),
+        ("PT1M1.5S", 61.5),
+    ],
+)
+def test_numbers_and_durations_as_tools_print_them(read, flows, with_column, spelled, value):
+    for plain in (spelled, 7):
+        data = read(with_column(flows(), "x", lambda n, _, plain=plain: spelled if n % 4 else plain))
+        assert ("x" in data.categories, value in data.X_train[:, 0]) == (False, True)
+
+
+def test_generations_of_mobile_networks_are_no_billions(read, flows, with_column):
+    assert read(with_column(flows(), "rat", lambda n, _: f"{4 + n % 2}G")).categories["rat"] == ["4G", "5G"]
+
+
+def test_bounds_among_numbers_are_an_error_that_only_the_terminal_quotes(read, flows, with_column):
+    with pytest.raises(InputError, match="'<5' is not a number") as raised:
+        read(with_column(flows(), "rtt", lambda n, _: "<5" if n % 4 == 0 else 5 + n % 11))
+    assert "<5" not in raised.value.shareable
+
+
+def test_categorical_makes_codes_of_numbers(read, flows, with_column):
+    table = with_column(flows(), "protocol", lambda n, _: ["6", "17", "6.0", "1"][n % 4])
+    data = read(table, categorical=("Protocol",))
+    assert data.categories["protocol"] == ["1", "17", "6"]
+    assert set(data.to_frame(data.X_test)["protocol"]) == {1, 6, 17}
+    assert data.source != read(table).source
+
+
+def test_a_lab_artefact_is_named_and_honest_features_are_not(read, flows, with_column):
+    rng = random.Random(0)
+    table = with_column(flows(600), "rate", lambda n, label: rng.gauss(3 * (label == "dos"), 1))
+    assert read(table).separating == []
+    table = with_column(table, "window", lambda n, label: 1024 if label == "scan" else rng.randrange(60_000))
+    assert [each[:2] for each in read(table).separating] == [("window", "scan")]

@@ -1,9 +1,13 @@
 """One table, saved in many ways, gives one Dataset or a message."""
 
+import bz2
 import gzip
+import lzma
 import zipfile
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from exai_bench.data import Source, delimited, load
@@ -103,6 +107,9 @@ BAD = {
     "only one class": lambda table, text: [row for row in table if row[-1] in ("kind", "dos")],
     "too few rows": lambda table, text: table[:12],
     "Unknown label column 'kind'. Did you mean 'kinds'": lambda table, text: text(table).replace("kind", "kinds"),
+    "has no header: line 1": lambda table, text: [[n % 9] * 42 for n in range(30)],
+    "line 12: a cell runs over": lambda table, text: text(table[:11]) + '1,2,tcp,"dos\n' + text(table[11:]),
+    "line 5: a cell runs over": lambda table, text: text(table).replace("dos", '"dos', 3).replace('"', "", 1),
     "no header": lambda table, text: table[1:],
     "no columns separated": lambda table, text: text(table, " "),
     "web page": lambda table, text: "<!DOCTYPE html>\n<p>Moved, sorry</p>",
@@ -140,3 +147,97 @@ def test_a_table_without_a_label_lists_its_columns(read, flows):
 @pytest.mark.parametrize("title", ["Exported by,Jo,2024-01-01\n\n", "Flows, March, office, floor 2, lab\n", "a,b,c,\n"])
 def test_a_title_may_be_as_wide_as_a_narrow_table(read, flows, text, title):
     assert read(title + text(flows())).fingerprint == read(flows()).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp932", ["正常", "脅威", "攻撃"]),
+        ("cp1251", ["атака", "норма"]),
+        ("gbk", ["正常", "攻击", "扫描"]),
+        ("cp1250", ["běžný", "útok"]),
+        ("cp1252", ["très élevé", "dañino"]),
+    ],
+)
+def test_code_pages(read, flows, text, encoding, labels):
+    assert read(text(flows(labels=labels)).encode(encoding)).classes == sorted(labels)
+
+
+def test_options_override_what_is_guessed(read, flows, text):
+    table = flows(labels=("déni", "ok"))
+    saved = text([table[0], *([f"1,{n + 100}", *row[1:]] for n, row in enumerate(table[1:]))], "^").encode("mac_roman")
+    data = read(saved, delimiter="^", decimal=",", encoding="mac_roman")
+    assert (data.classes, data.X_train[:, 0].max() < 2) == (["déni", "ok"], True)
+
+
+def test_labels_stay_apart_even_under_a_wrong_encoding(read, flows, text):
+    assert len(read(text(flows(labels=("脅威", "攻撃"))).encode("cp932"), encoding="ascii").classes) == 2
+
+
+@pytest.mark.parametrize(
+    "option", [{"delimiter": ";;"}, {"decimal": "'"}, {"encoding": "klingon"}, {"encoding": "hex"}]
+)
+def test_bad_reading_options(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        Source("flows", **option)
+
+
+def typed(table):
+    return pd.DataFrame(table[1:], columns=table[0]).astype({"duration": float, "bytes": int})
+
+
+TUESDAYS = {
+    "tuesday.csv.bz2": lambda frame: bz2.compress(frame.to_csv(index=False).encode()),
+    "tuesday.csv.xz": lambda frame: lzma.compress(frame.to_csv(index=False).encode()),
+    "tuesday.csv.zst": lambda frame: pa.compress(frame.to_csv(index=False).encode(), "zstd", asbytes=True),
+    "tuesday.csv.lz4": lambda frame: pa.compress(frame.to_csv(index=False).encode(), "lz4", asbytes=True),
+    "tuesday.txt": lambda frame: frame.to_csv(index=False),
+    "tuesday.binetflow": lambda frame: frame.to_csv(index=False),
+    "tuesday.jsonl": lambda frame: frame.to_json(orient="records", lines=True),
+    "tuesday.json": lambda frame: frame.to_json(orient="records", lines=True),
+    "part-0": lambda frame: frame.to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", [*TUESDAYS, "tuesday.feather", "link"])
+def test_every_table_of_a_folder_is_read_and_other_files_are_named(read, write, flows, name):
+    table = flows()
+    folder, tuesday = write(table[:40], "set/monday.csv").parent, typed([table[0], *table[40:]])
+    write("About these flows", "set/README.md")
+    if name == "link":
+        (folder / name).symlink_to(write([table[0], *table[40:]], "elsewhere/tuesday.csv").parent)
+        (folder / "loop").symlink_to(folder)
+    elif name in TUESDAYS:
+        write(TUESDAYS[name](tuesday), f"set/{name}")
+    else:
+        tuesday.to_feather(folder / name)
+    data = read(folder, order=tuple(table[0][:3]))
+    assert data.fingerprint == read(table).fingerprint
+    assert data.notes == ["Files that were not read, as they are no tables of this set: README.md."]
+
+
+@pytest.mark.parametrize(("name", "content"), [("tuesday.xlsx", "PK"), ("tuesday.json", '[{"a": 1}]')])
+def test_a_table_that_is_not_read_stops_the_run(read, write, flows, name, content):
+    write(content, f"set/{name}")
+    with pytest.raises(InputError, match=name):
+        read(write(flows(), "set/monday.csv").parent)
+
+
+@pytest.mark.parametrize("partitions", [["proto"], ["kind"], ["proto", "kind"]])
+def test_partitioned_parquet_is_read_as_pyarrow_reads_it(read, write, flows, tmp_path, partitions):
+    table = flows(labels=("brute force", "normal"))
+    pq.write_to_dataset(pa.table(typed(table)), tmp_path / "set", partitions)
+    write(typed(flows(seed=1)).to_parquet(), "set/_temporary/0/part-0.parquet")
+    write("", "set/_SUCCESS")
+    data = read(tmp_path / "set")
+    assert (data.fingerprint, data.counts["rows read"]) == (read(table).fingerprint, 90)
+
+
+def test_binary_text_and_durations_in_parquet_and_frames(read, write, flows, quick):
+    frame = typed(flows())
+    frame = frame.assign(proto=frame["proto"].str.encode("ascii"), kind=frame["kind"].str.encode("ascii"))
+    frame["duration"] = pd.to_timedelta((frame["duration"] * 1000).round(), unit="ms")
+    from_frame = load(Source("flows", label="kind", frame=frame), quick, 0)
+    assert (
+        read(write(frame.to_parquet(), "a.parquet")).fingerprint == from_frame.fingerprint == read(flows()).fingerprint
+    )

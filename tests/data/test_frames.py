@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from exai_bench.data import Source, load
+from exai_bench.data import Source, load, read_rows
 from exai_bench.errors import InputError
 
 
@@ -90,3 +90,40 @@ def test_a_source_covers_its_frames(frame, quick):
     assert source == Source("own", label="kind", frame=frame) != Source("own", label="kind", frame=frame[:40])
     assert data.provenance == (source, quick, 3)
     assert copy.deepcopy(data).provenance.source.frame is frame
+
+
+def test_missing_numbers_can_be_put_back(frame, quick):
+    frame.loc[::4, "rate"] = np.nan
+    data = load(Source("own", label="kind", frame=frame), quick, 0)
+    raw, rows = data.with_missing(), frame.iloc[data.test_row_numbers - 1]
+    assert np.isfinite(data.X_test).all()
+    np.testing.assert_array_equal(raw.X_test[:, 0], rows["rate"])
+    np.testing.assert_array_equal(data.select([1, 0]).with_missing().X_train, raw.X_train[:, [1, 0]])
+    np.testing.assert_array_equal(raw.encode(rows), raw.X_test)
+
+
+def test_raw_rows_are_coded_as_the_test_rows_were(frame, quick):
+    frame.loc[::4, "rate"] = [np.nan, np.inf, -np.inf] * 5
+    frame.loc[::7, "hops"] = pd.NA
+    data = load(Source("own", label="kind", frame=frame), quick, 0)
+    rows = frame.iloc[data.test_row_numbers - 1, ::-1]
+    np.testing.assert_array_equal(data.encode(rows), data.X_test)
+    np.testing.assert_array_equal(data.encode(data.to_frame(data.X_test)), data.X_test)
+
+
+def test_an_unseen_category_is_none_of_the_known_ones(frame, quick):
+    data = load(Source("own", label="kind", frame=frame), quick, 0)
+    X = data.encode(frame[:1].assign(proto="quic"))
+    assert (X[0, data.features.index("proto")], data.to_frame(X)["proto"][0]) == (2, "(unseen)")
+    with pytest.raises(InputError, match=r"lacks columns.*'ttl'"):
+        data.encode(frame.drop(columns="ttl"))
+
+
+def test_a_file_is_read_whole_and_in_order_with_or_without_labels(read, write, flows, text):
+    table = flows()
+    data = read(table)
+    saved = text([[cell.replace(".", ",") for cell in row[2::-1]] for row in [*table, table[1]]], ";")
+    rows = read_rows(write(saved, "today.csv"), like=data)
+    assert (list(rows), len(rows)) == (data.features, 91)
+    np.testing.assert_array_equal(data.encode(rows)[data.test_row_numbers - 1], data.X_test)
+    assert read_rows(write(table), like=data)["kind"].tolist() == [row[-1] for row in table[1:]]

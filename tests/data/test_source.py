@@ -86,3 +86,13 @@ def test_the_normal_class(read, flows, labels, asked, normal):
 def test_an_unknown_normal_class(read, flows):
     with pytest.raises(InputError, match=r"Unknown normal class 'nromal'\. Did you mean 'normal'"):
         read(flows(), normal="nromal")
+
+
+def test_describe_counts_each_class_and_names_what_separates_one(write, flows, with_column, quick):
+    table = with_column(
+        [*flows(), *flows(9, 1, ("worm",))[1:]], "ttl", lambda n, label: 254 if label == "dos" else 60 + n % 7
+    )
+    found = " ".join(describe(Source("flows", write([*table, table[1]]), "kind"), quick).split())
+    assert "dos 31 read 30 after cleaning 21 training 9 test" in found
+    assert "worm 9 read 0 after cleaning left out" in found
+    assert "ttl dos, with a balanced accuracy of 100.0%" in found

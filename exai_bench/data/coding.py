@@ -1,0 +1,166 @@
+"""Between a table's own columns and the coded rows that models and explainers work on."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exai_bench.arrays import Bools, Floats
+from exai_bench.data.names import match, tidy
+from exai_bench.data.spelling import NO_VALUE, canonical, number, quoting, truth
+from exai_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+MISSING = "(missing)"  # the category of an empty cell
+UNSEEN = "(unseen)"  # stands for any category that the data set doesn't have
+NONE_SET = "(none)"  # the category of a one-hot group in which no column is set
+ALSO = " + "  # joins the values of a one-hot group in which several columns are set
+LARGEST = float(np.finfo(np.float32).max)  # many models work in single precision, where anything larger is infinite
+BLOCK_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A feature's name and type in the table that it came from."""
+
+    name: Hashable
+    dtype: Any = None  # anything that pandas takes as one; None for plain floats or text
+    fills: tuple[float, ...] | None = None  # of a number: what stands for minus infinity, a missing value and infinity
+    dummies: dict[Hashable, str] = field(default_factory=dict)  # of a one-hot group: the value that each column means
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return list(self.dummies) or [self.name]
+
+
+def fill_values(values: Floats) -> tuple[float, ...]:
+    """Return the least, the lower median and the greatest of the finite values. All three occur in the column."""
+    known = np.sort(values[np.abs(values) <= LARGEST])
+    return tuple(known[[0, (len(known) - 1) // 2, -1]].tolist()) if len(known) else (0.0, 0.0, 0.0)
+
+
+def filled(values: Floats, low: Any, median: Any, high: Any) -> Floats:
+    """Replace missing values by `median`, and infinite ones by `low` or `high`."""
+    finite = np.where(values > LARGEST, high, np.where(values < -LARGEST, low, values))
+    return np.where(np.isnan(values), median, finite) + 0.0
+
+
+def one_hot_category(values: Sequence[str], is_set: Bools) -> str:
+    """Name the category of one row of a one-hot group."""
+    return ALSO.join(sorted(value for value, flag in zip(values, is_set, strict=True) if flag)) or NONE_SET
+
+
+def restore(values: Floats, origin: Origin, categories: list[str] | None) -> dict[Hashable, Any]:
+    """Turn one coded feature back into its table's column, or the columns of its one-hot group."""
+    import pandas as pd
+
+    dtype = None if origin.dtype is None else pd.api.types.pandas_dtype(origin.dtype)
+    if categories is None:
+        if dtype is None or dtype.kind not in "iuf" or (dtype.kind != "f" and not _fits(values, dtype)):
+            return {origin.name: values}
+        return {origin.name: values.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(values).astype(dtype)}
+    codes = np.rint(values).astype(np.intp).clip(0, len(categories))
+    if len(categories) in codes:
+        categories = [*categories, UNSEEN]
+    if origin.dummies:
+        return {
+            column: pd.Series(np.array([value in text.split(ALSO) for text in categories])[codes]).astype(dtype)
+            for column, value in origin.dummies.items()
+        }
+    return {origin.name: _typed(categories, dtype).take(codes).reset_index(drop=True)}
+
+
+def _typed(categories: list[str], dtype: Any) -> Any:
+    """Return the categories as a Series of the column's own type."""
+    import pandas as pd
+
+    own: dict[str, object] = {MISSING: np.nan}
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is not None:
+        own |= {UNSEEN: np.nan} | {str(value): value for value in dtype.categories}
+    elif dtype is not None and dtype.kind in "biuf":
+        own |= {text: truth(text) if dtype.kind == "b" else number(text) for text in categories if text != MISSING}
+        own[UNSEEN] = np.nan
+        dtype = None if {MISSING, UNSEEN} & set(categories) else dtype
+    values = pd.Series([own.get(text, text) for text in categories], dtype=object)
+    return values.infer_objects() if dtype is None else values.astype(dtype)
+
+
+def _fits(values: Floats, dtype: Any) -> bool:
+    """Tell whether all values are whole numbers within the integer type's range."""
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return bool(((values == np.rint(values)) & (values >= limits.min) & (values < limits.max + 1.0)).all())
+
+
+def find_columns(wanted: Sequence[Hashable], names: Sequence[Hashable], table: str) -> list[int]:
+    """Return the position of each wanted column among a table's names."""
+    tidied = [tidy(str(name)) for name in names]
+    found = [match(str(column), tidied) for column in wanted]
+    if lacking := [repr(column) for column, name in zip(wanted, found, strict=True) if name is None]:
+        raise InputError(f"{table} lacks columns that the data set has as features: {', '.join(lacking)}.")
+    return [tidied.index(str(name)) for name in found]
+
+
+class RowEncoder:
+    """Codes raw rows as a data set's own rows were coded. Its look-up tables are made once, so one row is quick."""
+
+    def __init__(self, origins: list[Origin], categories: Mapping[int, list[str]], fills: Floats) -> None:
+        self.origins, self.fills = origins, fills
+        self.numeric = [feature for feature in range(len(origins)) if feature not in categories]
+        self.columns = [column for origin in origins for column in origin.columns]
+        self.starts = np.cumsum([0, *(len(origin.columns) for origin in origins)])
+        self.codes = {  # an exact spelling wins over a canonical one
+            feature: {canonical(text): code for code, text in enumerate(texts)}
+            | {text: code for code, text in enumerate(texts)}
+            for feature, texts in categories.items()
+        }
+        self.unseen = {feature: len(texts) for feature, texts in categories.items()}
+        self.positions: dict[tuple[Hashable, ...], list[int]] = {}  # by a frame's header
+
+    def __call__(self, frame: "DataFrame") -> Floats:
+        if len(frame) > BLOCK_ROWS:
+            return np.vstack([self(frame.iloc[row : row + BLOCK_ROWS]) for row in range(0, len(frame), BLOCK_ROWS)])
+        if (header := tuple(frame.columns.tolist())) not in self.positions:
+            self.positions[header] = find_columns(self.columns, header, "The DataFrame")
+        cells = frame.to_numpy(dtype=object)[:, self.positions[header]]
+        X = np.empty((len(frame), len(self.origins)))
+        X[:, self.numeric] = filled(self._numbers(cells[:, self.starts[self.numeric]]), *self.fills)
+        for feature in self.codes:
+            own = cells[:, self.starts[feature] : self.starts[feature + 1]]
+            X[:, feature] = [self._code(feature, row) for row in own.tolist()]
+        return X
+
+    def _numbers(self, cells: Any) -> Floats:
+        try:
+            return cells.astype(np.float64)
+        except (TypeError, ValueError):
+            names = [self.origins[feature].name for feature in self.numeric]
+            return np.array([list(map(_number, row, names)) for row in cells.tolist()])
+
+    def _code(self, feature: int, cells: list[object]) -> int:
+        codes, origin = self.codes[feature], self.origins[feature]
+        text = _text(cells[0])
+        if origin.dummies:
+            text = one_hot_category(list(origin.dummies.values()), np.array([truth(_text(cell)) for cell in cells]))
+        elif str(origin.dtype).startswith("bool"):
+            text = {True: "True", False: "False", None: MISSING}[truth(text)]
+        if text not in codes and (text := canonical(text)) not in codes and text.lower() in NO_VALUE:
+            text = MISSING
+        return codes.get(text, self.unseen[feature])
+
+
+def _text(cell: Any) -> str:
+    """Spell a DataFrame's cell as a file would hold it."""
+    import pandas as pd
+
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return "" if pd.isna(cell) is True else str(cell)
+
+
+def _number(cell: object, column: Hashable) -> float:
+    if (value := float(cell) if isinstance(cell, bool) else number(_text(cell))) is None:
+        raise quoting(f"The DataFrame, column {column!r}: ", _text(cell), " is not a number.")
+    return value

@@ -1,0 +1,169 @@
+"""From the sampled rows to training and test rows: duplicates, small classes, the split and the profile's caps."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
+
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.data.cells import Keys, as_numbers, as_text, mix
+from exai_bench.data.rows import MAX_CLASSES, MIN_CLASS_ROWS, Rows
+from exai_bench.data.sampling import level, ranks, trimmed
+from exai_bench.data.spelling import quoting
+from exai_bench.data.table_profile import TableProfile
+from exai_bench.errors import InputError
+from exai_bench.profile import Profile
+
+TRAIN_TENTHS = 7
+FLOOD = 10  # a class with this many times more rows than distinct ones keeps its duplicates
+BEYOND_LIMITS = "rows beyond the profile's limits"
+ALSO_IN_TRAINING = "test rows also in training"
+
+
+def rows_needed(profile: Profile) -> int:
+    """Return how many distinct rows fill both of the profile's caps, with a tenth to spare."""
+    return max(11 * profile.train_rows // TRAIN_TENTHS, 11 * profile.test_rows // (10 - TRAIN_TENTHS))
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """The rows that may be used, each as often as its `copies` say."""
+
+    train: Rows
+    test: Rows
+    may_repeat: Bools  # per group: whether its test rows may repeat training rows
+
+
+def clean(
+    rows: Rows, test: Rows | None, shared: Keys, order: list[int], counts: Counter[str], *, keep_floods: bool
+) -> Cleaned:
+    """Remove duplicates, conflicting labels and test rows whose keys are `shared` with training, and split the rest.
+
+    A class that this would remove, or with `keep_floods` shrink to a tenth, keeps all its rows. So do the classes
+    that share a feature vector with it, as the vector would otherwise seem to belong to the rarer class.
+    """
+    rows, commonest = _commonest_labels(rows, order)
+    sizes, distinct = rows.per_group(), np.bincount(rows.groups, minlength=MAX_CLASSES)
+    removed = np.bincount(rows.groups[commonest], minlength=MAX_CLASSES) < MIN_CLASS_ROWS
+    whole = (sizes >= MIN_CLASS_ROWS) & (removed | (keep_floods & (sizes >= FLOOD * distinct)))
+    whole[rows.groups[np.isin(rows.keys, rows.keys[whole[rows.groups]])]] = True
+    rows = _without_copies(rows, whole, counts)
+    rows = _without(rows, ~commonest & ~whole[rows.groups], counts, "rows with a conflicting label")
+    if test is None:
+        return Cleaned(*_split_at_random(rows, whole), whole)
+
+    test, commonest = _commonest_labels(test, order)
+    repeats, may_repeat = np.isin(test.keys, shared), whole.copy()
+    if not repeats.all():  # a class is rather judged on repeated rows than not at all
+        may_repeat[np.setdiff1d(test.groups, test.groups[~repeats])] = True
+    unwanted = repeats & ~may_repeat[test.groups]
+    test = _without(_without_copies(test, whole, counts), unwanted, counts, ALSO_IN_TRAINING)
+    test = _without(test, ~commonest[~unwanted] & ~may_repeat[test.groups], counts, "rows with a conflicting label")
+    return Cleaned(rows, test, may_repeat)
+
+
+def _commonest_labels(rows: Rows, order: list[int]) -> tuple[Rows, Bools]:
+    """Sort the rows by key, and mark the commonest label of each feature vector or, on a tie, the first in `order`."""
+    rows = rows[np.lexsort((positions(order)[rows.groups], -rows.copies, rows.keys))]
+    return rows, np.r_[True, rows.keys[1:] != rows.keys[:-1]]
+
+
+def _without_copies(rows: Rows, whole: Bools, counts: Counter[str]) -> Rows:
+    copies = np.where(whole[rows.groups], rows.copies, 1)
+    counts["duplicate rows"] += int((rows.copies - copies).sum())
+    return replace(rows, copies=copies)
+
+
+def _without(rows: Rows, unwanted: Bools, counts: Counter[str], reason: str) -> Rows:
+    counts[reason] += int(rows.copies[unwanted].sum())
+    return rows[~unwanted]
+
+
+def _split_at_random(rows: Rows, whole: Bools) -> tuple[Rows, Rows]:
+    """Split each class's distinct rows or, if it has too few, the copies of each."""
+    distinct = np.bincount(rows.groups)[rows.groups]
+    in_training = np.where(ranks(rows.groups) < _training_share(distinct), rows.copies, 0)
+    by_copies = whole[rows.groups] & (distinct < MIN_CLASS_ROWS)
+    in_training = np.where(by_copies, _training_share(rows.copies), in_training)
+    train, test = (replace(rows, copies=copies)[copies > 0] for copies in (in_training, rows.copies - in_training))
+    return train, test
+
+
+def _training_share(sizes: Ints) -> Ints:
+    return (TRAIN_TENTHS * sizes + 5) // 10
+
+
+def capped(rows: Rows, index: Ints, cap: int, counts: Counter[str]) -> Rows:
+    """Choose at most `cap` rows of the groups that have an index, and shuffle them. Their groups become the indices.
+
+    The largest classes are trimmed first, and a class repeats a row only once all its distinct rows are in.
+    """
+    rows = _without(rows, index[rows.groups] < 0, counts, "rows of small classes")
+    y, copies = index[rows.groups], rows.copies.copy()
+    for label in np.unique(y[copies > 1]):
+        copies[y == label] = np.minimum(copies[y == label], level(copies[y == label], cap) + 1)
+    chosen = np.repeat(np.arange(len(rows)), copies)
+    chosen = chosen[np.argsort(ranks(chosen), kind="stable")]
+    chosen = chosen[trimmed(y[chosen], cap)]
+    counts[BEYOND_LIMITS] += int(rows.copies.sum()) - len(chosen)
+    shuffled = np.argsort(mix(rows.keys[chosen] + ranks(chosen).astype(np.uint64)), kind="stable")
+    return replace(rows, groups=y)[chosen[shuffled]]
+
+
+def positions(groups: list[int]) -> Ints:
+    """Return each group's place in the list, or -1 for those that are not in it."""
+    found = np.full(MAX_CLASSES, -1, dtype=np.int64)
+    found[groups] = np.arange(len(groups))
+    return found
+
+
+class TimeSplit:
+    """The moment in a column of times that parts the earliest 70% of the flows from the later ones."""
+
+    def __init__(self, column: str, sample: TableProfile, decimal: str | None) -> None:
+        self.column, seen = column, sample.columns[column]
+        self.where = f"split_by, column {column!r}"
+        self.format = None if seen.mostly_numbers else self._date_format(seen.words)
+        moments, slots = np.unique(self._moments(seen.cells, decimal), return_inverse=True)
+        if len(moments) < 2:
+            raise InputError(f"{self.where}: all flows have the same value, so none is later than another.")
+        shares = np.cumsum(np.bincount(slots, sample.weights)) / sample.weights.sum()
+        self.last = moments[np.argmin(np.abs(shares[:-1] - TRAIN_TENTHS / 10))]
+
+    def is_later(self, cells: pa.ChunkedArray, decimal: str | None) -> Bools:
+        return self._moments(cells, decimal) > self.last
+
+    def _moments(self, cells: pa.ChunkedArray, decimal: str | None) -> Floats:
+        if self.format is None:
+            moments = as_numbers(cells, decimal, self.where)
+        else:
+            moments = _seconds(as_text(cells).to_pylist(), self.format)
+        if (unknown := np.isnan(moments)).any():
+            cell = as_text(cells)[int(unknown.argmax())].as_py() or ""
+            raise quoting(f"{self.where}: ", cell, " is no time, so the flow is neither early nor late.")
+        return moments
+
+    def _date_format(self, dates: list[str]) -> str:
+        """Find a format that reads all the dates, provided that no other one puts them in another order."""
+        with warnings.catch_warnings(action="ignore"):  # pandas warns if the day can't stand where it was told
+            guesses = [guess_datetime_format(dates[0], dayfirst) for dayfirst in (False, True)]
+        readings = {each: _seconds(dates, each) for each in ("ISO8601", *guesses) if each}
+        orders = {
+            each: np.argsort(found, kind="stable") for each, found in readings.items() if np.isfinite(found).all()
+        }
+        remedy = "Give numbers, or dates such as 2024-03-01 12:00:00."
+        if not orders:
+            raise quoting(f"{self.where}: values such as ", dates[0], f" are not all times in one format. {remedy}")
+        first = next(iter(orders))
+        if first != "ISO8601" and any((order != orders[first]).any() for order in orders.values()):
+            raise quoting(f"{self.where}: in ", dates[0], f", the day or the month may come first. {remedy}")
+        return first
+
+
+def _seconds(dates: list[str], date_format: str) -> Floats:
+    times = pd.to_datetime(pd.Series(dates, dtype=object).str.strip(), format=date_format, utc=True, errors="coerce")
+    return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()

@@ -1,0 +1,140 @@
+"""A first pass over the columns that no published layout describes, to see what they hold."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.data.cells import as_text, mix, per_value, plain_numbers
+from exai_bench.data.names import tidy
+from exai_bench.data.rows import ROW_NUMBER, Labels, Reservoir, labelled
+from exai_bench.data.spelling import canonical, converted, number
+from exai_bench.data.tables import Table
+
+ROWS, CELLS = 100_000, 4_000_000  # at most, in the sample
+MEASURE = re.compile(
+    r"[$€£(]? ?[-+]?\d[\d.,' ]*(%|[$€£)-]|[kmg]i?b?|[kmg]?bps|b|bytes|[mµun]?s|sec|min|h)?|([\d.]+ ?[dhms] ?){2,4}",
+    re.I,
+)
+BOUND = re.compile(r"[<>≤≥~≈]=? ?[-+]?[\d.,]+ ?\w{0,5}")  # such as <5
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """What one column holds in the sampled rows, which are in the order of their files."""
+
+    cells: pa.Array  # as text
+    numbers: Floats  # NaN for a word or a missing value
+    is_word: Bools
+    words: list[str]  # the distinct values that are no numbers
+    codes: Ints  # equal for equal values
+    converted: list[str] = field(default_factory=list)  # the distinct hexadecimal and scaled numbers, and durations
+    respelled: bool = False  # whether it spells one number in two ways, such as 0 and 0.0
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.numbers) & ~self.is_word
+
+    @property
+    def filled(self) -> int:
+        return int((~self.missing).sum())
+
+    @property
+    def distinct(self) -> int:
+        return int(self.codes.max()) + (not self.missing.any())
+
+    @property
+    def whole(self) -> bool:
+        """Whether it holds only whole numbers and missing values."""
+        return not self.words and bool((np.nan_to_num(self.numbers) % 1 == 0).all())
+
+    @property
+    def mostly_numbers(self) -> bool:
+        """Whether the words are strays in a column of quantities. One number among words is only a placeholder."""
+        share, numbers = self.is_word.sum() / max(1, self.filled), self.distinct - len(self.words)
+        if self.words and numbers < 2:
+            return False
+        if share <= 0.01 or numbers > max(100, len(self.words)):
+            return True
+        return numbers > (5 if share <= 0.1 else 50) * len(self.words) or all(map(BOUND.fullmatch, self.words))
+
+    @property
+    def measures(self) -> bool:
+        """Whether the words are numbers with units, such as 12 ms."""
+        return len(self.words) > 10 and all(MEASURE.fullmatch(word) or BOUND.fullmatch(word) for word in self.words)
+
+    @property
+    def boolean(self) -> bool:
+        return 0 < self.is_word.sum() == self.filled and {word.lower() for word in self.words} <= {"true", "false"}
+
+    @property
+    def flags(self) -> Bools | None:
+        """Where it is set, if every cell is 0 or 1, or every cell is false or true."""
+        if self.boolean and self.is_word.all():
+            return per_value(self.cells, lambda text: tidy(text).lower() == "true", bool)
+        return self.numbers == 1 if np.isin(self.numbers, (0, 1)).all() else None
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    """What the columns and the labels hold in the sampled rows."""
+
+    columns: dict[str, ColumnProfile]
+    groups: Ints
+    classes: dict[int, str]  # by group
+    normal: int | None  # the group of normal traffic, if it is known
+    positions: Ints  # each row's place among all the rows that were read
+    weights: Floats  # how many of those each row stands for
+
+
+def profile_table(tables: Sequence[Table], columns: Sequence[str], labels: Labels) -> TableProfile:
+    """Profile the columns on every row of a small table, or on a random sample that keeps the small classes whole."""
+    reservoir, start = Reservoir(min(ROWS, CELLS // len(columns))), 0
+    for _, batch, groups in labelled(tables, columns, labels, Counter()):
+        positions = np.arange(start, start := start + len(batch))
+        keys = mix(positions.astype(np.uint64))
+        wanted = reservoir.offer(keys, groups)
+        kept = batch if wanted.all() else batch.filter(wanted)
+        cells = {name: _comparable(kept[name]) for name in columns} | {ROW_NUMBER: positions[wanted]}
+        reservoir.add(pa.table(cells), keys[wanted], groups[wanted])
+    rows = reservoir.rows()
+    rows = rows[np.argsort(rows.cells[ROW_NUMBER].to_numpy())]
+    profiles = {name: profile_column(as_text(rows.cells[name]), tables[0].decimal) for name in columns}
+    weights = reservoir.read[rows.groups] / np.bincount(rows.groups)[rows.groups]
+    positions = rows.cells[ROW_NUMBER].to_numpy()
+    return TableProfile(profiles, rows.groups, labels.classes(), labels.normal_group(), positions, weights)
+
+
+def _comparable(cells: pa.ChunkedArray) -> pa.Array:
+    """Convert a column to text, as the files of one set may store it in different types."""
+    numeric = pa.types.is_integer(cells.type) or cells.type in (pa.float32(), pa.float64())
+    return cells.cast(pa.string()) if numeric else as_text(cells)
+
+
+def profile_column(cells: pa.Array, decimal: str | None = ".") -> ColumnProfile:
+    """Profile one column of text."""
+    words: dict[str, int] = {}
+    spelled: set[str] = set()  # the numbers of a column in which not every cell is a plain one
+    numbers, word = plain_numbers(cells, decimal), np.zeros(len(cells), dtype=np.int64)
+    if numbers is None:
+        values = {text or "": number(text or "", decimal or ".") for text in cells.unique().to_pylist()}
+        for text in sorted(text for text, value in values.items() if value is None):
+            words.setdefault(tidy(text), len(words) + 1)
+        spelled = {tidy(text) for text, value in values.items() if value is not None}
+        numbers = per_value(cells, values.get, np.float64)
+        word = per_value(cells, lambda text: words.get(tidy(text), 0) if values[text] is None else 0, np.int64)
+    known, is_word = ~np.isnan(numbers), word > 0
+    word[known] = len(words) + 1 + np.unique(numbers[known], return_inverse=True)[1]
+    return ColumnProfile(
+        cells,
+        numbers,
+        is_word,
+        list(words),
+        codes=np.unique(word, return_inverse=True)[1],
+        converted=[text for text in sorted(spelled) if converted(text) is not None],
+        respelled=len(set(map(canonical, spelled))) < len(spelled),
+    )
