@@ -23,7 +23,7 @@ LONGEST_STEM = 60  # characters of up to four bytes, where file systems allow 25
 
 def closing_table(results: Results | Sequence[Results]) -> str:
     """Return the first screen of a run, or of several seeds' runs, as the text that a terminal shows last."""
-    return text.terminal(overview.closing(_view(results)))
+    return text.terminal(shortened(overview.closing(_view(results))))
 
 
 def write(results: Results, folder: Path) -> Path:

@@ -12,6 +12,7 @@ from exai_bench.study.results import CellResult
 UNMEASURED = "This run doesn't measure reasons, so it can't say whose to show analysts. A default run does."
 NO_ADVICE = "To learn what to ship under a limit on the time per alert, run: exai-bench advise --latency 50ms"
 NO_BASELINE = "To learn what retraining changes, accept this run with --accept, and run again on the new model."
+SMALL_EFFECT = 0.1  # in probability
 TIE = 0.03  # among scores this close to the best, the reasons that change least on a rerun are recommended
 SCALE = "0 is what random features carry, and 1 what the best ones do."
 
@@ -38,12 +39,13 @@ class Candidate:
         return mean_of(field(cell, f"overall.{figure}") for cell in self.cells)
 
     def groups(self) -> dict[str, list[Any]]:
-        """Return each seed's record of a class's alerts. The values of `--by` stand in for the classes, if given."""
+        """Return the seeds' records of each class, or of each value of `--by` if it was given, the weakest first."""
         found: dict[str, list[Any]] = {}
         for cell in self.cells:
             for name, record in (cell["detail"]["per_value"] or cell["detail"]["per_class"]).items():
                 found.setdefault(name, []).append(record)
-        return found
+        scores = {name: mean_of(record["score"] for record in records) for name, records in found.items()}
+        return {name: found[name] for name in sorted(found, key=lambda name: (scores[name] is None, scores[name] or 0))}
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
@@ -129,6 +131,8 @@ def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
     yield (
         "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
     )
+    if (effect := best.cell["detail"]["best_effect"]) < SMALL_EFFECT:
+        yield f"But even the best move an alert's probability by only {effect:.2f}, so no short list explains much."
     if best.cell["detail"]["alike"]:
         yield "The alerts of a class are much alike here."
     yield from _time_and_weakness([best])
@@ -213,8 +217,9 @@ def _advised(view: View, advice: dict[str, Any]) -> list[Block]:
     unscored = Notes([f"Not scored, as too slow (95th percentile): {listed(slow)}."] if slow else [])
     if not advice["explainer"] or view.objection(advice):
         return [Answer([f"{limit}, no explainer that was tried is both fast enough and good enough."]), unscored]
+    name = advice["explainer"] + (f" ({algorithm})" if (algorithm := view.algorithm(advice)) else "")
     sentences = [
-        f"{limit}, ship {advice['explainer']}, the cheapest that passes and is within noise of the best.",
+        f"{limit}, ship {name}, the cheapest that passes and is within noise of the best.",
         f"It scores {advice['score']:.2f}, in {duration(advice['median_seconds'])} at the median",
         f"and {duration(advice['p95_seconds'])} at the 95th percentile.",
         "Other alerts confirm it." if advice["confirmed"] else "Other alerts did not confirm it.",
@@ -234,7 +239,7 @@ def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
         ]
         for each in ranked
     ]
-    columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "One alert", "Checks"]
+    columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "One alert", "Checks of the reasons"]
     rested_on = any(_shortcuts(view, ranked[0].cell["dataset"]))
     note = SCALE if rested_on else f"{SCALE} No class's alerts rest on a single feature."
     return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, note, grid=True)

@@ -26,10 +26,10 @@ def reasons(view: View, dataset: str) -> list[Block]:
     class the same reasons."""
     if not (models := candidates(view, dataset)):
         return []
-    firsts = [ranked[0] for ranked in models.values()]
-    others = [each for ranked in models.values() for each in ranked[1:]]
+    first, *others = found = [each for ranked in models.values() for each in ranked]
     columns = {
         "Reasons": "score",
+        "The best features' effect": "best_effect",
         "Lookup control": "lookup",
         "Gain over it": "lookup_gain",
         "Gain over other alerts' reasons": "own_gain",
@@ -38,10 +38,10 @@ def reasons(view: View, dataset: str) -> list[Block]:
     }
     note = "Where the best features gain little over those of other alerts, a class's alerts are alike."
     return [
-        _against_time(view, dataset, [each for ranked in models.values() for each in ranked]),
-        per_class(firsts[:1]),
-        examples(firsts[0]),
-        Group("Other models and explainers, per class", [per_class([*firsts[1:], *others])], folded=True),
+        _against_time(view, dataset, found),
+        per_class(first),
+        examples(first),
+        Group("Other models and explainers, per class", [per_class(each) for each in others], folded=True),
         Group("The reasons against their controls", [cell_table(view, "reasons", dataset, columns, note)], folded=True),
     ]
 
@@ -65,25 +65,20 @@ def _against_time(view: View, dataset: str, found: Sequence[Candidate]) -> Figur
     return Figure(f"{dataset}-reasons-and-time", f"Reasons against time on {dataset}", lines, SCALE)
 
 
-def per_class(found: Sequence[Candidate], *, brief: bool = False) -> Table:
-    """Make a table with a row per candidate and class. A brief one has no intervals, to fit a terminal."""
-    if not found:
-        return Table("", "", [], [])
+def per_class(candidate: Candidate, *, brief: bool = False) -> Table:
+    """Make a table of a candidate's figures with a row per class. A brief one has no intervals, to fit a terminal."""
+    groups = list(candidate.groups().items())
+    if false_alerts := [record for cell in candidate.cells if (record := cell["detail"]["false_alerts"])]:
+        groups.append(("(false alerts)", false_alerts))
     rows: list[list[Entry]] = []
-    for each in found:
-        false_alerts = [record for cell in each.cells if (record := cell["detail"]["false_alerts"])]
-        who = [f"{each.cell['model']}, {each.name}"] if len(found) > 1 else []
-        for name, records in [*each.groups().items(), ("(false alerts)", false_alerts)]:
-            if records:
-                usual = ", ".join(f"{one['feature']} {one['share']:.0%}" for one in records[0]["usual_reasons"])
-                figures = [_figure(records, key, brief=brief) for key in FIGURES]
-                rows.append([*who, name, sum(record["alerts"] for record in records), *figures, usual])
-    dataset, first = found[0].cell["dataset"], found[0]
+    for name, records in groups:
+        usual = ", ".join(f"{each['feature']} {each['share']:.0%}" for each in records[0]["usual_reasons"])
+        figures = [_figure(records, key, brief=brief) for key in FIGURES]
+        rows.append([name, sum(record["alerts"] for record in records), *figures, usual])
+    dataset, model, explainer = (candidate.cell.get(axis) for axis in ("dataset", "model", "explainer"))
+    heading = f"{candidate.name}'s reasons per class, for {model} on {dataset}"
     columns = ["Class", "Alerts", *FIGURES.values(), "Usual reasons"]
-    if len(found) > 1:
-        return Table(f"{dataset}-other-reasons-per-class", f"Reasons per class on {dataset}", ["", *columns], rows)
-    heading = f"{first.name}'s reasons per class, for {first.cell['model']} on {dataset}"
-    return Table(f"{dataset}-reasons-per-class", heading, columns, rows)
+    return Table(f"{dataset}-{model}-{explainer}-per-class", heading, columns, rows)
 
 
 def _figure(records: Sequence[Any], key: str, *, brief: bool) -> Mark:

@@ -43,7 +43,7 @@ def summary(view: View) -> list[Block]:
     only = _only_candidate(view)
     return [
         *_answer(view),
-        *([checks.per_class([only], brief=True), checks.examples(only)] if only else []),
+        *([checks.per_class(only, brief=True), checks.examples(only)] if only else []),
         Group("The paper's six metrics", comparisons(view), folded=_has_answer(view)),
         _shortfalls(view),
         _first_failures(view),
@@ -56,7 +56,7 @@ def closing(view: View) -> list[Block]:
     compared, only = list(leaves(comparisons(view))), _only_candidate(view)
     return [
         *_answer(view),
-        *([checks.per_class([only], brief=True)] if only else []),
+        *([checks.per_class(only, brief=True)] if only else []),
         *([] if _has_answer(view) and len(compared) > FEW_BLOCKS else compared),
         Notes([*_notes(view), f"Cells: {verdict_counts(view)}."]),
     ]

@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from exai_bench.metrics import METRICS
@@ -163,7 +163,7 @@ def section(view: View) -> Group:
     blocks = [
         nine,
         Table("paper-claims", f"Claim by claim, on {', '.join(datasets)}", evidence, by_claim, wide=True),
-        pair_table(view, SHAP_AND_LIME, datasets, PAPER_SCORES, tests=True),
+        replace(pair_table(view, SHAP_AND_LIME, datasets, PAPER_SCORES, tests=True), name="paper-wilcoxon-shap-lime"),
     ]
     return Group("The paper", [*blocks, Group("Published areas beside ours", beside, folded=True)], INTRO)
 

@@ -12,8 +12,8 @@ from exai_bench.study.results import CellResult, label
 
 MOST_TABLES = 12  # on a first screen
 BESIDE = (
-    "Figures and gaps are medians over the models, and times geometric means. Beside a figure stands the paper's own "
-    "score, the most rows sent to the model for one explanation, or that the attack fooled the explainer."
+    "Figures and gaps are medians over the models, and times geometric means. Beside a figure stands its score by the "
+    "paper's definition, the most rows sent to the model for one explanation, or that the attack fooled the explainer."
 )
 CLEAR = (
     "An explainer is clearly ahead on a model if the two intervals are apart, and the gap is above the metric's noise "
@@ -61,7 +61,7 @@ def pair_table(
 def _beside(view: View, measure: Measure, cells: Sequence[CellResult]) -> str:
     """Say what a reader needs to know beside a figure, to judge it."""
     if measure.path != "score":
-        return f"paper's {formatted(typical(measure.metric, [score(cell) for cell in cells]))}"
+        return f"score {formatted(typical(measure.metric, [score(cell) for cell in cells]))}"
     if measure.metric == "stability" and (sent := [rows for cell in cells if (rows := view.rows_sent(cell))]):
         return counted(max(sent), "row")
     return "fooled" if any(field(cell, "fooled") for cell in cells) else ""

@@ -34,8 +34,9 @@ class View:
         for cell in filter(has_score, cells):
             _derive_newer_figures(cell)
         self.datasets = sorted(results["datasets"], key=lambda name: name == "synthetic")
-        self.models = styles((cell["model"] for cell in cells if cell["model"]), MODEL_COLOURS)
-        self.explainers = styles((cell["explainer"] for cell in cells if cell["explainer"]), EXPLAINER_COLOURS)
+        named = [cell for run in (results, *other_seeds) for cell in all_cells(run)]
+        self.models = styles((cell["model"] for cell in named if cell["model"]), MODEL_COLOURS)
+        self.explainers = styles((cell["explainer"] for cell in named if cell["explainer"]), EXPLAINER_COLOURS)
         self.cells: list[CellResult] = sorted(cells, key=self._place)
         self._by_key = {(cell["metric"], cell["dataset"], cell["model"], cell["explainer"]): cell for cell in cells}
         self.thresholds = thresholds()

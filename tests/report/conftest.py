@@ -125,6 +125,7 @@ def _checks(dataset, model, explainer):
             per_value={}, false_alerts=_group(None, 1), lookup=0.3, lookup_gain=0.2, lookup_gain_interval=(0.1, 0.3),
             own_gain=0.2, own_gain_interval=(0.1, 0.3), best_own_gain=0.3, alike=False, shortcuts=[],
             examples=[reasons.Example(4711, CLASSES[1], FEATURES[:3])], agreement=None, degenerate=0.0,
+            best_effect=0.6,
         ),
         "blinded_model": BlindedModel(
             **common, features=FEATURES[:3], share_before=0.6, share_after=0.3, basis="retrained"

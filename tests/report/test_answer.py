@@ -85,6 +85,11 @@ def test_it_says_when_nothing_is_good_enough(results, pick, everywhere):
         assert "Show analysts" not in text
 
 
+def test_it_says_when_even_the_best_features_explain_little(results, pick):
+    pick(results, "reasons", explainer="shap")[0]["detail"]["best_effect"] = 0.04
+    assert "probability by only 0.04" in report.closing_table(results)
+
+
 def test_checks_that_did_not_run_are_named(results, pick, lose):
     lose(pick(results, "planted_shortcut", explainer="shap")[0], "skipped", "Too few rows turned.")
     assert "Not checked: planted_shortcut." in report.closing_table(results)

@@ -43,7 +43,7 @@ def test_the_sharper_figures_decide_and_the_papers_stand_beside_them(results_of,
         cell["detail"] = {key: value for key, value in cell["detail"].items() if "remaining_area" not in key}
     assert paired(results, "descriptive_accuracy").verdict == "LIME by 0.20"
     assert paired(results, "completeness").verdict == "Tree SHAP by 0.47"
-    assert "0.725 (paper's 0.990)" in report.closing_table(results)
+    assert "0.725 (score 0.990)" in report.closing_table(results)
 
 
 def test_the_spread_between_runs_widens_an_interval(results_of, rescore, pick):

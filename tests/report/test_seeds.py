@@ -32,6 +32,12 @@ def test_a_seed_that_lacks_the_cell_supports_no_lead(runs, pick, lose):
     assert " by 0." not in report.closing_table(runs)
 
 
+def test_an_explainer_that_some_seed_lacks_is_not_recommended(runs, results_of, tmp_path):
+    runs[0] = results_of(models=["rf"], explainers=["lime"])
+    report.write_seeds(runs, tmp_path)
+    assert "Tree SHAP scores 0.90 and was not measured in every seed" in report.closing_table(runs)
+
+
 def test_a_recommendation_must_pass_in_every_seed(runs, pick):
     assert "Show analysts Tree SHAP's" in report.closing_table(runs)
     pick(runs[1], "blinded_model", explainer="shap")[0]["verdict"] = "failed"
