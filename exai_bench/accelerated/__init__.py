@@ -1,5 +1,6 @@
 """Accelerated paths that give the libraries' numbers; see `docs/accelerated.md`. numba is imported on first use."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,8 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
+from exai_bench.errors import described
+from exai_bench.explainers.base import Attributions, Builder, ExplainerSpec, Task
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.base import Model
@@ -21,15 +23,54 @@ CHECKED_SAMPLES = 500
 _limes: WeakKeyDictionary[Dataset, dict[object, Lime]] = WeakKeyDictionary()
 
 
+class ReadyExplainer:
+    """An explainer that is set up, and checked against its library, once for any number of calls."""
+
+    def __init__(self, build: Builder, task: Task, stock: bool) -> None:
+        if isinstance(build, ExplainerSpec) and build.build is Lime and not stock:
+            build = partial(_shared_lime, **build.values)
+        self.task, self.explainer = task, build(task)
+        self.path: Callable[[Floats, Ints], Floats | None] | None = None
+        self.fallback = ""
+        if not stock and type(self.explainer) in (KernelShap, Lime):
+            try:
+                from exai_bench.accelerated.dispatch import checked_path
+
+                self.path, objection = checked_path(self.explainer, _smaller)
+                self.fallback = objection and self._library_used(objection)
+            except Exception as error:  # we read the libraries' internals, which any release may change
+                self.fallback = self._library_used(f"failed ({described(error, shareable=True)})")
+
+    def __call__(self, X: Floats) -> Attributions:
+        """Explain each row's predicted class."""
+        classes = self.task.model.predict(X)
+        values, fallback = self._try_path(X, classes)
+        found = self.explainer.record(X, classes, self.explainer(X, classes) if values is None else values)
+        return replace(found, accelerated=values is not None, fallback=fallback)
+
+    def values(self, X: Floats, classes: Ints) -> Floats:
+        """Return only the attributions to the given classes, without predicting the rows or checking additivity."""
+        values, _ = self._try_path(X, classes)
+        return self.explainer(X, classes) if values is None else values
+
+    def _try_path(self, X: Floats, classes: Ints) -> tuple[Floats | None, str]:
+        try:
+            return self.path(np.asarray(X, np.float64), classes) if self.path else None, self.fallback
+        except Exception as error:
+            return None, self._library_used(f"failed ({described(error, shareable=True)})")
+
+    def _library_used(self, objection: str) -> str:
+        return f"The library was used, as our accelerated {self.explainer.algorithm} {objection}."
+
+
+def ready(build: Builder, task: Task, *, stock: bool = False) -> ReadyExplainer:
+    """Set an explainer up for many calls. With `stock`, only the library's own calls are used."""
+    return ReadyExplainer(build, task, stock)
+
+
 def attribute(build: Builder, task: Task, X: Floats, *, stock: bool = False) -> Attributions:
-    """Explain each row's predicted class. With `stock`, only the library's own calls are used."""
-    if isinstance(build, ExplainerSpec) and build.build is Lime and not stock:
-        build = partial(_shared_lime, **build.values)
-    explainer = build(task)
-    classes = task.model.predict(X)
-    values, fallback = (None, "") if stock else _try_accelerated(explainer, X, classes)
-    found = explainer.record(X, classes, explainer(X, classes) if values is None else values)
-    return replace(found, accelerated=values is not None, fallback=fallback)
+    """Set an explainer up, and explain each row's predicted class."""
+    return ready(build, task, stock=stock)(X)
 
 
 def accelerated(model: Model) -> Model:
@@ -40,19 +81,6 @@ def accelerated(model: Model) -> Model:
         return AcceleratedModel(model)
     except Exception:  # an unknown model, or a library whose internals have changed
         return model
-
-
-def _try_accelerated(explainer: Explainer, X: Floats, classes: Ints) -> tuple[Floats | None, str]:
-    """Return the explainer's values, or else None and, if there is a path that could not be taken, the reason."""
-    if type(explainer) not in (KernelShap, Lime) or not np.isfinite(X).all():
-        return None, ""
-    try:
-        from exai_bench.accelerated.dispatch import explain
-
-        values, objection = explain(explainer, _smaller, np.asarray(X, np.float64), classes)
-    except Exception as error:  # we read the libraries' internals, which any release may change
-        values, objection = None, f"failed ({type(error).__name__}: {error})"
-    return values, objection and f"The library was used, as our accelerated {explainer.algorithm} {objection}."
 
 
 def _smaller(explainer: KernelShap | Lime) -> KernelShap | Lime:

@@ -4,14 +4,18 @@ In the first layer, a masked row's sums are those of one of its ends, plus one t
 """
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numba import njit
 
 from exai_bench.accelerated.evaluator import (
+    SINGLE_ROUNDING,
     DistinctRows,
     EncodedEvaluator,
+    FinalStep,
     MaskedRows,
     UnknownModel,
     list_swaps,
@@ -24,6 +28,8 @@ from exai_bench.accelerated.simd import DOUBLE_LANES, add, aligned, broadcast, d
 from exai_bench.arrays import Floats, Ints
 from exai_bench.models.trained import Encoder
 
+CONVOLUTION = ["Conv1d", "ReLU", "AvgPool1d"]
+PASSED_THROUGH = ("Sequential", "Dropout", "Flatten", "Unflatten")  # torch modules that change no number in a row
 Layer = tuple[Floats, Floats]  # weights as outputs × inputs, and biases
 
 
@@ -32,9 +38,12 @@ class Dense(EncodedEvaluator):
 
     batch = 1_024
 
-    def __init__(self, encoder: Encoder, layers: list[Layer], link: Callable[[Floats], Floats] = softmax) -> None:
-        super().__init__(encoder)
-        self.layers, self.link = [(np.ascontiguousarray(weights), biases) for weights, biases in layers], link
+    def __init__(self, final: FinalStep, layers: list[Layer], link: Callable[[Floats], Floats] = softmax) -> None:
+        super().__init__(final)
+        self.layers = [(np.ascontiguousarray(weights, float), biases.astype(float)) for weights, biases in layers]
+        self.link = link
+        if layers[0][0].dtype == np.float32:
+            self.rounding = SINGLE_ROUNDING
 
     def predict_encoded(self, encoded: Floats) -> Floats:
         return self._forward(encoded.T)
@@ -51,8 +60,8 @@ class Convolutional(Dense):
 
     batch = 256
 
-    def __init__(self, encoder: Encoder, filters: Layer, layers: list[Layer]) -> None:
-        super().__init__(encoder, layers)
+    def __init__(self, final: FinalStep, filters: Layer, layers: list[Layer]) -> None:
+        super().__init__(final, layers)
         self.filters = filters
 
     def predict_encoded(self, encoded: Floats) -> Floats:
@@ -90,8 +99,8 @@ class Linear(Dense):
     """A model without a hidden layer."""
 
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
-        (weights, biases), ends = self.layers[0], self.encoder(masked.ends)
-        owners = np.eye(len(masked.row))[self.encoder.feature_of]
+        (weights, biases), ends = self.layers[0], self.encode(masked.ends)
+        owners = np.eye(len(masked.row))[self.feature_of]
         terms = (weights[:, None] * (ends[-1] - ends[:-1])) @ owners  # outputs × background rows × features
         sums = terms @ masked.masks.astype(np.float64)
         sums += (weights @ ends[:-1].T + biases[:, None])[..., None]
@@ -104,12 +113,12 @@ class OneHiddenLayer(Dense):
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
         (weights, biases), (last_weights, last_biases) = self.layers
         distinct, places = masked.distinct()
-        ends, to_margins = np.ascontiguousarray(self.encoder(masked.ends)), relative_margins(explained, last_weights)
+        ends, to_margins = np.ascontiguousarray(self.encode(masked.ends)), relative_margins(explained, last_weights)
         margins = np.repeat(relative_margins(explained, last_biases)[:, None], len(distinct.coalitions) + 1, axis=1)
         terms = aligned((len(masked.row), DOUBLE_LANES), np.float64)
         for start in range(0, len(weights), DOUBLE_LANES):
             tables = (_lanes(each[:, start:]) for each in (weights.T, ends @ weights.T + biases, to_margins))
-            _add_margins(margins, distinct, ends, self.encoder.feature_of, terms, *tables)
+            _add_margins(margins, distinct, ends, self.feature_of, terms, *tables)
         return relative_softmax(margins)[places]
 
 
@@ -153,33 +162,69 @@ def _add_margins(
                 margins[other, np.uint64(sample)] += dot(units, load(to_margins, other))
 
 
-def svm(estimator: Any, encoder: Encoder) -> Dense:
-    calibrated, *others = estimator.calibrated_classifiers_
-    if others or estimator.method != "sigmoid" or type(calibrated.estimator).__name__ != "LinearSVC":
+def logistic(final: FinalStep) -> Dense:
+    """Read a logistic regression. Some solvers fit each class against the rest, and scale the sigmoids to sum to 1."""
+    estimator = final.estimator
+    if getattr(estimator, "loss", "log_loss") != "log_loss":
+        raise UnknownModel
+    weights, biases = estimator.coef_, np.broadcast_to(estimator.intercept_, len(estimator.coef_))
+    if getattr(estimator, "solver", "sgd") in ("sgd", "liblinear") or getattr(estimator, "multi_class", "") == "ovr":
+        return Linear(final, [(-weights, -biases)], _shared_sigmoids)
+    return Linear(final, [(weights, biases)])
+
+
+def svm(final: FinalStep) -> Dense:
+    calibrated, *others = final.estimator.calibrated_classifiers_
+    if others or final.estimator.method != "sigmoid" or type(calibrated.estimator).__name__ != "LinearSVC":
         raise UnknownModel
     slopes, offsets = np.array([(each.a_, each.b_) for each in calibrated.calibrators]).T
     margin = calibrated.estimator
-    return Linear(encoder, [(slopes[:, None] * margin.coef_, slopes * margin.intercept_ + offsets)], _shared_sigmoids)
+    return Linear(final, [(slopes[:, None] * margin.coef_, slopes * margin.intercept_ + offsets)], _shared_sigmoids)
 
 
-def mlp(estimator: Any, encoder: Encoder) -> Dense:
-    if estimator.activation != "relu":
+def mlp(final: FinalStep) -> Dense:
+    if final.estimator.activation != "relu":
         raise UnknownModel
-    layers = [(weights.T, biases) for weights, biases in zip(estimator.coefs_, estimator.intercepts_, strict=True)]
-    return (OneHiddenLayer if len(layers) == 2 else Dense)(encoder, layers)
+    weights = [each.T for each in final.estimator.coefs_]
+    return _network(final, list(zip(weights, final.estimator.intercepts_, strict=True)))
 
 
-def network(estimator: Any, encoder: Encoder) -> Dense:
-    kinds = [type(layer).__name__ for layer in estimator.module]
-    layers = [
-        (layer.weight.detach().numpy(), layer.bias.detach().numpy())
-        for layer in estimator.module
-        if hasattr(layer, "weight")
-    ]
-    convolved = kinds[:5] == ["Unflatten", "Conv1d", "ReLU", "AvgPool1d", "Flatten"] and layers[0][0].shape[2] == 3
-    if kinds[5 * convolved :] != ["Linear", "ReLU"] * (len(layers) - convolved - 1) + ["Linear"]:
+def sequential(final: FinalStep) -> Dense:
+    """Read a torch module of affine layers and ReLUs, after the convolution of the built-in CNN if it has that."""
+    listed = final.estimator.named_modules(remove_duplicate=False)
+    modules = [each for _, each in listed if type(each).__name__ not in PASSED_THROUGH]
+    kinds = [type(each).__name__ for each in modules]
+    start = len(CONVOLUTION) if kinds[: len(CONVOLUTION)] == CONVOLUTION and isinstance(final.encode, Encoder) else 0
+    layers = []
+    for is_relu, group in groupby(modules[start:], lambda module: type(module).__name__ == "ReLU"):
+        if not is_relu:
+            layers.append(reduce(_composed, map(_affine, group)))
+    if "ReLU" in (kinds[start], kinds[-1]):
         raise UnknownModel
-    return Convolutional(encoder, layers[0], layers[1:]) if convolved else Dense(encoder, layers)
+    return Convolutional(final, _weights(modules[0]), layers) if start else _network(final, layers)
+
+
+def _affine(module: Any) -> Layer:
+    kind = type(module).__name__
+    if kind == "Linear" and module.bias is not None:
+        return _weights(module)
+    if kind == "BatchNorm1d" and module.affine and module.track_running_stats:
+        scale, shift = _weights(module)
+        scale = scale / np.sqrt(module.running_var.numpy() + module.eps)
+        return np.diag(scale), shift - scale * module.running_mean.numpy()
+    raise UnknownModel
+
+
+def _weights(module: Any) -> Layer:
+    return module.weight.detach().numpy(), module.bias.detach().numpy()
+
+
+def _composed(first: Layer, second: Layer) -> Layer:
+    return second[0] @ first[0], second[0] @ first[1] + second[1]
+
+
+def _network(final: FinalStep, layers: list[Layer]) -> Dense:
+    return {1: Linear, 2: OneHiddenLayer}.get(len(layers), Dense)(final, layers)
 
 
 def _shared_sigmoids(scores: Floats) -> Floats:

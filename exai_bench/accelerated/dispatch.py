@@ -1,38 +1,56 @@
 """Chooses a model's evaluator, and uses it only where it gives the installed library's numbers."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
-from exai_bench.accelerated import attack, dense, kernel_shap, knn, lime, trees
-from exai_bench.accelerated.evaluator import Evaluator, UnknownModel
+from exai_bench.accelerated import attack, dense, kernel_shap, knn, lime, tree_readers
+from exai_bench.accelerated.evaluator import (
+    DOUBLE_ROUNDING,
+    BlackBox,
+    Evaluator,
+    FinalStep,
+    MergedClasses,
+    UnknownModel,
+)
 from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
+from exai_bench.models.adapted import CustomModel
 from exai_bench.models.altered import Blinded, WithShortcut
 from exai_bench.models.attack import BiasedRule, Hidden, Scaffold
 from exai_bench.models.base import Model
-from exai_bench.models.trained import Encoder, Trained
+from exai_bench.models.trained import Trained
+from exai_bench.progress import progress
 from exai_bench.threads import one_thread
 
 TOLERANCE = 1e-4  # of a row's largest attribution
-ROUNDING = 1e-9  # what two ways of computing a probability may differ by
 CHECKED_ROWS = 128
 
-PATHS: dict[type, Callable[..., Floats]] = {KernelShap: kernel_shap.explain, Lime: lime.explain}
-# By the name of the estimator's class, so that no library is imported for a model that does not use it.
-PLAIN: dict[str, Callable[[Any], Evaluator]] = {
-    "RandomForestClassifier": trees.forest,
-    "AdaBoostClassifier": trees.adaboost,
-    "LGBMClassifier": trees.lightgbm,
-}
-ENCODED: dict[str, Callable[[Any, Encoder], Evaluator]] = {
-    "CalibratedClassifierCV": dense.svm,
-    "KNeighborsClassifier": knn.NearestNeighbours,
-    "MLPClassifier": dense.mlp,
-    "Network": dense.network,
+Path = Callable[[Floats, Ints], Floats | None]  # rows and classes -> attributions, or None if it can't take the rows
+PATHS: dict[type, Any] = {KernelShap: kernel_shap.KernelShapPath, Lime: lime.LimePath}
+# By the package and name of the estimator's class, so that no library is imported for a model that does not use it.
+READERS: dict[str, Callable[[FinalStep], Evaluator]] = {
+    "sklearn.DecisionTreeClassifier": tree_readers.forest,
+    "sklearn.RandomForestClassifier": tree_readers.forest,
+    "sklearn.ExtraTreesClassifier": tree_readers.forest,
+    "sklearn.AdaBoostClassifier": tree_readers.adaboost,
+    "sklearn.GradientBoostingClassifier": tree_readers.gradient_boosting,
+    "sklearn.HistGradientBoostingClassifier": tree_readers.hist_gradient_boosting,
+    "lightgbm.LGBMClassifier": tree_readers.lightgbm,
+    "lightgbm.Booster": tree_readers.lightgbm,
+    "xgboost.XGBClassifier": tree_readers.xgboost,
+    "xgboost.Booster": tree_readers.xgboost,
+    "sklearn.LogisticRegression": dense.logistic,
+    "sklearn.LogisticRegressionCV": dense.logistic,
+    "sklearn.SGDClassifier": dense.logistic,
+    "sklearn.CalibratedClassifierCV": dense.svm,
+    "sklearn.MLPClassifier": dense.mlp,
+    "torch.Sequential": dense.sequential,
+    "sklearn.KNeighborsClassifier": knn.NearestNeighbours,
 }
 
 _evaluators: WeakKeyDictionary[Model, Evaluator] = WeakKeyDictionary()
@@ -51,48 +69,85 @@ def evaluator_of(model: Model) -> Evaluator:
         return attack.BlindedEvaluator(model, evaluator_of(model.model))
     if type(model) is WithShortcut:
         return attack.ShortcutEvaluator(model, evaluator_of(model.model))
-    if type(model) is not Trained:
+    if type(model) not in (Trained, CustomModel):
         raise UnknownModel
+    if (final := _final_step(model)) is None:
+        return BlackBox(model)
     if model not in _evaluators:
-        _evaluators[model] = _read(model)
+        inner, merge = _read(final), final.merge
+        _evaluators[model] = inner if np.array_equal(merge, np.eye(len(merge))) else MergedClasses(inner, merge)
     return _evaluators[model]
 
 
-def _read(model: Trained) -> Evaluator:
-    kind = type(model.estimator).__name__
-    if model.encoder is None and kind in PLAIN:
-        return PLAIN[kind](model.estimator)
-    if model.encoder is not None and kind in ENCODED:
-        return ENCODED[kind](model.estimator, model.encoder)
-    raise UnknownModel
+def _final_step(model: Any) -> FinalStep | None:
+    if type(model) is not Trained:
+        return getattr(model, "final", None)
+    estimator, encoder = model.estimator, model.encoder
+    feature_of = encoder.feature_of if encoder else slice(None)
+    inner = getattr(estimator, "module", estimator)
+    return FinalStep(inner, encoder or np.asarray, feature_of, estimator.predict_proba, np.eye(1))
 
 
-def explain(explainer: Any, smaller: Callable[[Any], Any], X: Floats, classes: Ints) -> tuple[Floats | None, str]:
-    """Return the attributions, or else None and the check's objection, which is empty for an unknown model."""
+def _read(final: FinalStep) -> Evaluator:
+    kind = type(final.estimator)
+    reader = READERS.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
+    with suppress(UnknownModel):
+        if reader and final.plain:
+            return reader(final)
+    return BlackBox(final)
+
+
+def checked_path(explainer: Any, smaller: Callable[[Any], Any]) -> tuple[Path | None, str]:
+    """Return the explainer's path, or else None and the check's objection, which is empty for an unknown model."""
     model = explainer.task.model
     try:
         evaluator = evaluator_of(model)
     except UnknownModel:
         return None, ""
-    if objection := _cached(model, (explainer.algorithm, X.shape[1]), lambda: _check(smaller(explainer), evaluator)):
-        return None, objection
-    return PATHS[type(explainer)](explainer, evaluator, X, classes), ""
+    question = explainer.algorithm, len(explainer.task.data.features)
+    objection = _cached(model, question, lambda: _check(smaller(explainer), evaluator))
+    return None if objection else _path(explainer, evaluator), objection
+
+
+def _path(explainer: Any, evaluator: Evaluator) -> Path:
+    explain_row = PATHS[type(explainer)](explainer, evaluator)
+
+    def explain(X: Floats, classes: Ints) -> Floats | None:
+        if np.isinf(X).any() or (np.isnan(X).any() and not np.isnan(explainer.task.data.X_train).any()):
+            return None  # the check has met no such row
+        values = np.zeros(X.shape)
+        for index, row in enumerate(progress(X, "rows")):
+            values[index] = explain_row(row, classes[index])
+        if not np.isfinite(values).all():
+            raise ArithmeticError("an attribution is not finite")
+        return values
+
+    return explain
 
 
 def _check(explainer: Any, evaluator: Evaluator) -> str:
-    """Explain two training rows both ways. They are fixed, so that no batch has a say in the outcome."""
-    data = explainer.task.data
-    X = data.X_train[[np.argmin(data.y_train), np.argmax(data.y_train)]]
-    classes = explainer.task.model.predict(X)
+    """Explain a few training rows both ways: two of different classes, and one with missing values if there is one."""
+    model, data = explainer.task.model, explainer.task.data
+    with_missing = np.flatnonzero(np.isnan(data.X_train).any(axis=1))[:1]
+    X = data.X_train[[np.argmin(data.y_train), np.argmax(data.y_train), *with_missing]]
+    classes = model.predict(X)
     with one_thread():  # or the neighbours' ties would be broken by the size of the batch
-        gap = difference(PATHS[type(explainer)](explainer, evaluator, X, classes), explainer(X, classes))
+        ours = np.array(list(map(PATHS[type(explainer)](explainer, evaluator), X, classes)))
+        gap = difference(ours, explainer(X, classes), _rounding(model))
     return "" if gap <= TOLERANCE else f"differed from it by {gap:.2g} of a row's largest value"
 
 
-def difference(ours: Floats, theirs: Floats) -> float:
-    """Return the largest difference in any row, as a share of that row's largest value."""
-    sizes = np.maximum(np.abs(theirs).max(axis=1), ROUNDING / TOLERANCE)
+def difference(ours: Floats, theirs: Floats, rounding: float = DOUBLE_ROUNDING) -> float:
+    """Return the largest difference in any row, as a share of that row's largest value.
+
+    A row counts as at least so large that the model's own `rounding` stays within `TOLERANCE`.
+    """
+    sizes = np.maximum(np.abs(theirs).max(axis=1), rounding / TOLERANCE)
     return float((np.abs(ours - theirs).max(axis=1) / sizes).max())
+
+
+def _rounding(model: Model) -> float:
+    return max(evaluator_of(part).rounding for part in _parts(model))
 
 
 class AcceleratedModel(Model):
@@ -102,8 +157,9 @@ class AcceleratedModel(Model):
         self.name, self.internals, self.model, self.evaluator = model.name, model.internals, model, evaluator_of(model)
 
     def predict_proba(self, X: Floats) -> Floats:
-        question = "probabilities", X.shape[1:], len(X) >= CHECKED_ROWS  # a few rows vouch only for small batches
-        if not len(X) or not np.isfinite(X).all() or _cached(self.model, question, lambda: self._check(X)):
+        # A batch vouches only for its like: a few rows for small batches, and complete rows for complete ones.
+        question = "probabilities", X.shape[1:], len(X) >= CHECKED_ROWS, np.isnan(X).any()
+        if not len(X) or np.isinf(X).any() or _cached(self.model, question, lambda: self._check(X)):
             return self.model.predict_proba(X)
         return self.evaluator.predict_proba(X)
 
@@ -111,10 +167,11 @@ class AcceleratedModel(Model):
         return self.model.decide(X, probabilities)
 
     def _check(self, X: Floats) -> str:
-        rows = X[:: max(1, len(X) // CHECKED_ROWS)]
+        rows = np.vstack([X[:: max(1, len(X) // CHECKED_ROWS)], X[np.isnan(X).any(axis=1)][:CHECKED_ROWS]])
         theirs = self.model.predict_proba(rows)
         try:
-            return "" if np.abs(self.evaluator.predict_proba(rows) - theirs).max() <= ROUNDING else "differs"
+            gap = np.abs(self.evaluator.predict_proba(rows) - theirs).max()
+            return "" if gap <= _rounding(self.model) else "differs"
         except Exception as error:
             return repr(error)
 

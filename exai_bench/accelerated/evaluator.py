@@ -1,9 +1,9 @@
 """The interface of a fast copy of a model, and the masked rows that Kernel SHAP asks it about."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -12,7 +12,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from exai_bench.accelerated.simd import inlined
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.models.base import Model
-from exai_bench.models.trained import Encoder
+
+# What two ways of computing a probability may differ by, in double and in single precision.
+DOUBLE_ROUNDING = 1e-9
+SINGLE_ROUNDING = 1e-5
 
 
 class DistinctRows(NamedTuple):
@@ -108,12 +111,26 @@ def _distinct(differs: Ints, members: Ints, wanted: Bools) -> tuple[Ints, Ints, 
     return starts, coalitions[:count], places
 
 
+@dataclass(frozen=True)
+class FinalStep:
+    """A model's last estimator: the model's `predict_proba(X)` equals `predict_proba(encode(X)) @ merge` here."""
+
+    estimator: Any
+    encode: Callable[[Floats], Floats]
+    feature_of: Any
+    predict_proba: Callable[[Floats], Floats]
+    merge: Floats
+    plain: bool = True
+
+
 class UnknownModel(Exception):
     """The model has no evaluator, and is left to the libraries."""
 
 
 class Evaluator(Model):
     """A fast copy of a model, which can also predict masked rows without building them."""
+
+    rounding = DOUBLE_ROUNDING  # that of the model itself
 
     @abstractmethod
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
@@ -124,22 +141,24 @@ class EncodedEvaluator(Evaluator):
     """A model behind an encoder that codes each feature by itself, so that rows can be masked after encoding."""
 
     batch: int  # rows at a time
+    encode: Callable[[Floats], Floats] = staticmethod(np.asarray)
+    feature_of: Any = slice(None)  # per encoded column, its feature
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+    def __init__(self, final: FinalStep) -> None:
+        self.encode, self.feature_of = final.encode, final.feature_of
 
     @abstractmethod
     def predict_encoded(self, encoded: Floats) -> Floats:
         """Return the probabilities of encoded rows, as rows × classes."""
 
     def predict_proba(self, X: Floats) -> Floats:
-        return np.concatenate([self.predict_encoded(self.encoder(X[part])) for part in self._batches(len(X))])
+        return np.concatenate([self.predict_encoded(self.encode(X[part])) for part in self._batches(len(X))])
 
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
         distinct, places = masked.distinct()
         backgrounds, coalitions = np.repeat(np.arange(len(places)), np.diff(distinct.starts)), distinct.coalitions
-        ends = np.ascontiguousarray(self.encoder(masked.ends))
-        masks = np.ascontiguousarray(masked.masks[self.encoder.feature_of].T)
+        ends = np.ascontiguousarray(self.encode(masked.ends))
+        masks = np.ascontiguousarray(masked.masks[self.feature_of].T)
         found = np.zeros(len(coalitions) + 1)  # never empty, even if no sample is wanted
         for part in self._batches(len(coalitions)):
             found[part] = self.predict_encoded(_mix(ends, masks, backgrounds[part], coalitions[part]))[:, explained]
@@ -147,6 +166,35 @@ class EncodedEvaluator(Evaluator):
 
     def _batches(self, rows: int) -> Iterator[slice]:
         return (slice(start, min(start + self.batch, rows)) for start in range(0, rows, self.batch))
+
+
+class BlackBox(EncodedEvaluator):
+    """Any model, asked through its own `predict_proba`. It gains by being asked about each distinct row only once."""
+
+    batch = 8_192
+    rounding = SINGLE_ROUNDING  # its precision is unknown, and its sums may depend on the batch
+
+    def __init__(self, source: FinalStep | Model) -> None:
+        self.source = source
+        if not isinstance(source, Model):
+            super().__init__(source)
+
+    def predict_encoded(self, encoded: Floats) -> Floats:
+        return self.source.predict_proba(encoded)
+
+
+class MergedClasses(Evaluator):
+    """Gives an estimator's probabilities in the data set's classes. `merge` is its classes × the data set's."""
+
+    def __init__(self, inner: Evaluator, merge: Floats) -> None:
+        self.inner, self.merge, self.rounding = inner, merge, inner.rounding
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return self.inner.predict_proba(X) @ self.merge
+
+    def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
+        members = np.flatnonzero(self.merge[:, explained])
+        return sum((self.inner.predict_masked(masked, own) for own in members), np.zeros(masked.wanted.shape))
 
 
 def softmax(margins: Floats) -> Floats:

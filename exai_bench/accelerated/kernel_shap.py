@@ -6,33 +6,34 @@ from typing import Any
 import numpy as np
 
 from exai_bench.accelerated.evaluator import Evaluator, MaskedRows
-from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.arrays import Bools, Floats
 from exai_bench.explainers.base import global_seed
 from exai_bench.explainers.shap import KernelShap
-from exai_bench.progress import progress
 
 ROUNDED_TO_ZERO = 1e-10  # as in the library
 
 
-def explain(explainer: KernelShap, evaluator: Evaluator, X: Floats, classes: Ints) -> Floats:
-    background = explainer.background
-    expected = evaluator.predict_proba(background).mean(axis=0)
-    values = np.zeros(X.shape)
-    for row, explained, found in zip(progress(X, "rows"), classes, values, strict=True):
-        varying = np.flatnonzero(~np.isclose(row, background).all(axis=0))
-        gain = evaluator.predict_proba(row[None])[0, explained] - expected[explained]
+class KernelShapPath:
+    def __init__(self, explainer: KernelShap, evaluator: Evaluator) -> None:
+        self.explainer, self.evaluator, self.background = explainer, evaluator, explainer.background
+        self.expected = evaluator.predict_proba(self.background).mean(axis=0)
+
+    def __call__(self, row: Floats, explained: int) -> Floats:
+        values, background, expected = np.zeros(len(row)), self.background, self.expected[explained]
+        varying = np.flatnonzero(~np.isclose(row, background, equal_nan=True).all(axis=0))
+        gain = self.evaluator.predict_proba(row[None])[0, explained] - expected
         if len(varying) < 2:
-            found[varying] = gain
-            continue
-        members, solver = design(explainer.design_seed(row), len(varying), **explainer.options())
+            values[varying] = gain
+            return values
+        members, solver = design(self.explainer.design_seed(row), len(varying), **self.explainer.options())
         masks = np.zeros((len(row), members.shape[1]), bool)
         masks[varying] = members
         masked = MaskedRows(row, background, masks, np.ones((len(background), members.shape[1]), bool))
-        coalition_values = evaluator.predict_masked(masked, explained).mean(axis=0) - expected[explained]
-        found[varying[:-1]] = solver @ (coalition_values - members[-1] * gain)
-        found[varying[-1]] = gain - found.sum()
-        found[np.abs(found) < ROUNDED_TO_ZERO] = 0
-    return values
+        coalition_values = self.evaluator.predict_masked(masked, explained).mean(axis=0) - expected
+        values[varying[:-1]] = solver @ (coalition_values - members[-1] * gain)
+        values[varying[-1]] = gain - values.sum()
+        values[np.abs(values) < ROUNDED_TO_ZERO] = 0
+        return values
 
 
 @lru_cache(maxsize=96)

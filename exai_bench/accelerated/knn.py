@@ -10,7 +10,14 @@ import numpy as np
 from numba import njit
 
 from exai_bench.accelerated import simd
-from exai_bench.accelerated.evaluator import DistinctRows, EncodedEvaluator, MaskedRows, UnknownModel, list_swaps
+from exai_bench.accelerated.evaluator import (
+    DistinctRows,
+    EncodedEvaluator,
+    FinalStep,
+    MaskedRows,
+    UnknownModel,
+    list_swaps,
+)
 from exai_bench.accelerated.simd import LANES, Floats32, inlined
 from exai_bench.arrays import Floats, Ints
 from exai_bench.models.trained import Encoder
@@ -283,10 +290,13 @@ class NearestNeighbours(EncodedEvaluator):
 
     batch = 16_384
 
-    def __init__(self, estimator: Any, encoder: Encoder) -> None:
+    def __init__(self, final: FinalStep) -> None:
+        estimator, encoder = final.estimator, final.encode
+        if not isinstance(encoder, Encoder):  # the tree relies on its layout of the columns
+            raise UnknownModel
         if estimator.weights != "uniform" or estimator.effective_metric_ != "euclidean":
             raise UnknownModel
-        super().__init__(encoder)
+        super().__init__(final)
         self.estimator, self.numeric = estimator, len(encoder.numeric)
         edges = np.cumsum([self.numeric, *map(len, encoder.codes.values())])
         self.categories = list(map(slice, edges, edges[1:]))
@@ -301,7 +311,7 @@ class NearestNeighbours(EncodedEvaluator):
 
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
         distinct, places = masked.distinct()
-        ends = self._points(self.encoder(masked.ends))
+        ends = self._points(self.encode(masked.ends))
         terms = simd.aligned((len(self.tree.labels), ends.shape[1] + 2, LANES), np.float32)
         shares = _masked_votes(self.tree, ends, distinct, self.place_of, explained, terms, self._workspace())[places]
         if (uncertain := (shares < 0) & masked.wanted).any():

@@ -10,29 +10,29 @@ from scipy.special import ndtr, ndtri
 from exai_bench.accelerated.evaluator import Evaluator
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.explainers.lime import Lime
-from exai_bench.progress import progress
 
 RIDGE = 1.0  # the library's penalty
 MANY_BINS = 128  # from here, bisection beats comparing with every one
 
 
-def explain(explainer: Lime, evaluator: Evaluator, X: Floats, classes: Ints) -> Floats:
-    library, task = explainer.library, explainer.task
-    columns = [Column(library, feature) for feature in range(X.shape[1])]
-    random = np.random.RandomState()
-    samples, same_bin = np.empty((2, X.shape[1], explainer.options()["num_samples"]))
-    values = np.zeros(X.shape)
-    for row, bins, explained, found in zip(
-        progress(X, "rows"), library.discretizer.discretize(X), classes, values, strict=True
-    ):
-        random.seed(task.row_seed(row))
-        drawn = [column.pick(random, *each) for column, *each in zip(columns, bins, same_bin, strict=True)]
-        for column, picks, out in zip(columns, drawn, samples, strict=True):
+class LimePath:
+    def __init__(self, explainer: Lime, evaluator: Evaluator) -> None:
+        self.explainer, self.library, self.evaluator = explainer, explainer.library, evaluator
+        self.columns = [Column(self.library, feature) for feature in range(len(explainer.task.data.features))]
+        self.buffers = np.empty((2, len(self.columns), explainer.samples))
+        self.random = np.random.RandomState()
+
+    def __call__(self, row: Floats, explained: int) -> Floats:
+        random, (samples, same_bin) = self.random, self.buffers
+        random.seed(self.explainer.task.row_seed(row))
+        bins = self.library.discretizer.discretize(row)
+        drawn = [column.pick(random, *each) for column, *each in zip(self.columns, bins, same_bin, strict=True)]
+        for column, picks, out in zip(self.columns, drawn, samples, strict=True):
             column.fill(random, picks[1:], out[1:])
         samples[:, 0], same_bin[:, 0] = row, 1  # the first sample is the row itself
-        weights = library.base.kernel_fn(np.sqrt(len(row) - same_bin.sum(axis=0)))
-        found[:] = _ridge(same_bin, evaluator.predict_proba(samples.T)[:, explained], weights)
-    return explainer.attributions(X, values)
+        weights = self.library.base.kernel_fn(np.sqrt(len(row) - same_bin.sum(axis=0)))
+        slopes = _ridge(same_bin, self.evaluator.predict_proba(samples.T)[:, explained], weights)
+        return self.explainer.attributions(row[None], slopes[None])[0]
 
 
 class Column:

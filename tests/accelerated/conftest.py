@@ -5,6 +5,7 @@ import pytest
 
 from exai_bench.accelerated import attribute
 from exai_bench.accelerated.dispatch import difference
+from exai_bench.explainers import EXPLAINERS
 from exai_bench.models import MODELS
 from exai_bench.threads import one_thread
 
@@ -20,6 +21,21 @@ def _one_thread():
 @pytest.fixture(scope="session")
 def lean_profile(small_profile):
     return replace(small_profile, background_rows=4, coalitions=200, lime_samples=300)
+
+
+@pytest.fixture(scope="session")
+def kernel_shap(lean_profile):
+    return EXPLAINERS["kernel-shap"].under(lean_profile)
+
+
+@pytest.fixture(scope="session")
+def lime(lean_profile):
+    return EXPLAINERS["lime"].under(lean_profile)
+
+
+@pytest.fixture(scope="session", params=["kernel-shap", "lime"])
+def build(request, lean_profile):
+    return EXPLAINERS[request.param].under(lean_profile)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from exai_bench.accelerated import accelerated
 from exai_bench.data import load, locate, present
 from exai_bench.data.sampling import balanced
-from exai_bench.explainers import KernelShap, Lime, Task
+from exai_bench.explainers import EXPLAINERS, Task
 from exai_bench.models import MODELS
 from exai_bench.profile import Profile
 
@@ -38,49 +38,49 @@ COLUMNS = {
     rows=st.integers(1, 3),
     seed=st.integers(0, 1_000),
 )
-def test_on_any_table(name, dataset_of, lean_profile, assert_same_both_ways, kinds, classes, rows, seed):
+def test_on_any_table(name, dataset_of, kernel_shap, lime, assert_same_both_ways, kinds, classes, rows, seed):
     rng, y = np.random.default_rng(seed), np.arange(150) % classes
     X, unseen = (np.column_stack([COLUMNS[kind](rng, y) for kind in kinds]).astype(float) for _ in range(2))
     data = dataset_of(X, y, categories={f"f{i}": [] for i, kind in enumerate(kinds) if "category" in kind})
     model = MODELS[name](data, seed)
-    for build in KernelShap, Lime:
-        assert_same_both_ways(build, Task(model, data, lean_profile, seed), unseen[:rows])
+    for build in kernel_shap, lime:
+        assert_same_both_ways(build, Task(model, data, seed), unseen[:rows])
     np.testing.assert_allclose(
         accelerated(model).evaluator.predict_proba(unseen), model.predict_proba(unseen), atol=1e-12
     )
 
 
-@pytest.mark.parametrize("build", [KernelShap, Lime])
 @pytest.mark.parametrize("kinds", [["counts"] * 4, ["category"] * 4, ["constant", "constant", "counts"]])
-def test_with_many_tied_neighbours(build, kinds, dataset_of, lean_profile, assert_same_both_ways):
+def test_with_many_tied_neighbours(build, kinds, dataset_of, assert_same_both_ways):
     rng, y = np.random.default_rng(0), np.arange(900) % 3
     X = np.column_stack([COLUMNS[kind](rng, y) for kind in kinds])
     data = dataset_of(X, y, categories={f"f{i}": [] for i, kind in enumerate(kinds) if kind == "category"})
-    assert_same_both_ways(build, Task(MODELS["knn"](data, 0), data, lean_profile, 0), data.X_test[:3])
+    assert_same_both_ways(build, Task(MODELS["knn"](data, 0), data, 0), data.X_test[:3])
 
 
 @pytest.mark.parametrize("name", ["knn", "mlp", "ada"])
 def test_with_more_features_than_bits_in_a_word(name, dataset_of, lean_profile, assert_same_both_ways):
     rng, y = np.random.default_rng(0), np.arange(200) % 3
     data = dataset_of(rng.poisson(0.5 + y[:, None] / 4, (200, 70)), y)
-    task = Task(MODELS[name](data, 0), data, replace(lean_profile, coalitions=600), 0)
-    assert_same_both_ways(KernelShap, task, data.X_test[:2])
+    build = EXPLAINERS["kernel-shap"].under(replace(lean_profile, coalitions=600))
+    assert_same_both_ways(build, Task(MODELS[name](data, 0), data, 0), data.X_test[:2])
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_on_rows_far_from_the_data(name, trained, small_data, lean_profile, assert_same_both_ways):
+def test_on_rows_far_from_the_data(name, trained, small_data, kernel_shap, lime, assert_same_both_ways):
     X = small_data.X_test[:2].copy()
     X[0, small_data.features.index("bytes_out")], X[1, small_data.categorical] = -1e30, 99
-    for build in KernelShap, Lime:
-        assert_same_both_ways(build, Task(trained[name], small_data, lean_profile, 0), X)
+    for build in kernel_shap, lime:
+        assert_same_both_ways(build, Task(trained[name], small_data, 0), X)
 
 
 def test_on_a_row_that_equals_its_background(trained, small_data, lean_profile, assert_same_both_ways):
-    task = Task(trained["svm"], small_data, replace(lean_profile, background_rows=1), 0)
-    X = np.repeat(task.background, 3, axis=0)
+    task = Task(trained["svm"], small_data, 0)
+    X = np.repeat(task.background(1), 3, axis=0)
     X[1:, small_data.features.index("bytes_out")] += 1e6
     X[2, small_data.features.index("duration")] += 1e6
-    assert_same_both_ways(KernelShap, task, X)  # no, one and two features vary
+    build = EXPLAINERS["kernel-shap"].under(replace(lean_profile, background_rows=1))
+    assert_same_both_ways(build, task, X)  # no, one and two features vary
 
 
 @cache
@@ -95,6 +95,7 @@ def real(name):
 @pytest.mark.parametrize("dataset", ["nsl-kdd", "cicids-2017", "simargl"])
 def test_on_real_data(dataset, name, lean_profile, assert_same_both_ways):
     data = real(dataset)
-    task = Task(MODELS[name](data, 0), data, replace(lean_profile, coalitions=512), 0)
-    for build in KernelShap, Lime:
+    task = Task(MODELS[name](data, 0), data, 0)
+    for explainer in "kernel-shap", "lime":
+        build = EXPLAINERS[explainer].under(replace(lean_profile, coalitions=512))
         assert_same_both_ways(build, task, data.X_test[balanced(data.y_test, 3, np.random.default_rng(0))])

@@ -10,14 +10,14 @@ from lime.discretize import BaseDiscretizer
 from lime.lime_base import LimeBase
 
 from exai_bench.accelerated import accelerated, attribute
-from exai_bench.explainers import EXPLAINERS, KernelShap, Lime, Task
+from exai_bench.explainers import EXPLAINERS, Task
 from exai_bench.models.trained import Trained
 
 
 @pytest.fixture
-def task(trained, small_data, lean_profile):
+def task(trained, small_data):
     """With a model that has not been checked yet."""
-    return Task(copy(trained["mlp"]), replace(small_data), lean_profile, 0)
+    return Task(copy(trained["mlp"]), replace(small_data), 0)
 
 
 def change(monkeypatch, owner, method, alter):
@@ -35,30 +35,29 @@ def assert_falls_back(build, task, reason):
 
 
 @pytest.mark.parametrize(
-    ("build", "owner", "method", "alter"),
+    ("name", "owner", "method", "alter"),
     [
-        (KernelShap, shap.KernelExplainer, "solve", lambda found: (found[0] * 1.001, found[1])),
-        (KernelShap, shap.KernelExplainer, "varying_groups", lambda found: found[::-1]),
-        (Lime, BaseDiscretizer, "undiscretize", lambda found: found.round()),
-        (Lime, LimeBase, "feature_selection", lambda found: found[:10]),
+        ("kernel-shap", shap.KernelExplainer, "solve", lambda found: (found[0] * 1.001, found[1])),
+        ("kernel-shap", shap.KernelExplainer, "varying_groups", lambda found: found[::-1]),
+        ("lime", BaseDiscretizer, "undiscretize", lambda found: found.round()),
+        ("lime", LimeBase, "feature_selection", lambda found: found[:10]),
     ],
 )
-def test_a_library_that_answers_otherwise_is_used(build, owner, method, alter, task, monkeypatch):
+def test_a_library_that_answers_otherwise_is_used(name, owner, method, alter, task, lean_profile, monkeypatch):
     change(monkeypatch, owner, method, alter)
-    assert_falls_back(build, task, "differed")
+    assert_falls_back(EXPLAINERS[name].under(lean_profile), task, "differed")
 
 
-def test_a_library_whose_internals_changed_is_used(task, monkeypatch):
+def test_a_library_whose_internals_changed_is_used(task, kernel_shap, monkeypatch):
     def explain(self, *args, original=shap.KernelExplainer.explain, **options):
         found = original(self, *args, **options)
         del self.kernelWeights
         return found
 
     monkeypatch.setattr(shap.KernelExplainer, "explain", explain)
-    assert_falls_back(KernelShap, replace(task, seed=12_345), "AttributeError")
+    assert_falls_back(kernel_shap, replace(task, seed=12_345), "AttributeError")
 
 
-@pytest.mark.parametrize("build", [KernelShap, Lime])
 def test_an_estimator_that_answers_otherwise_is_asked_itself(build, task, monkeypatch):
     change(monkeypatch, type(task.model.estimator), "predict_proba", lambda found: found[:, ::-1])
     assert_falls_back(build, task, "differed")
@@ -66,7 +65,6 @@ def test_an_estimator_that_answers_otherwise_is_asked_itself(build, task, monkey
         assert np.array_equal(accelerated(task.model).predict_proba(X), task.model.predict_proba(X))
 
 
-@pytest.mark.parametrize("build", [KernelShap, Lime])
 def test_unknown_models_use_the_library_without_remark(build, task, model_of):
     class Subclass(Trained):
         pass
@@ -78,9 +76,9 @@ def test_unknown_models_use_the_library_without_remark(build, task, model_of):
 
 
 @pytest.mark.parametrize("name", EXPLAINERS)
-def test_only_our_own_settings_are_accelerated(name, task):
-    found = attribute(EXPLAINERS[name], task, task.data.X_test[:1])
-    assert (found.accelerated, found.fallback) == (name in ("shap", "kernel-shap", "lime"), "")
+def test_only_our_own_settings_are_accelerated(name, task, lean_profile):
+    found = attribute(EXPLAINERS[name].under(lean_profile), task, task.data.X_test[:1])
+    assert (found.accelerated, found.fallback) == (name in ("shap", "kernel-shap", "lime", "lime-contributions"), "")
 
 
 def test_an_accelerated_model_refuses_what_the_model_refuses(trained, small_data):
