@@ -9,7 +9,7 @@ from functools import cache as memoized
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Table: TypeAlias = "Location | DataFrame"
+Data = TypeVar("Data", bound=Source | Dataset)
 
 __all__ = ["Evaluation", "Fitted", "evaluate", "explain", "explainer", "load", "train"]
 
@@ -54,6 +55,13 @@ def load(
     keep: Iterable[str] = (),
     drop: Iterable[str] = (),
     columns: Iterable[str] | None = None,
+    categorical: Iterable[str] = (),
+    normal: str | None = None,
+    by: str | None = None,
+    split_by: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
     data_dir: Location | None = None,
     profile: str = "quick",
     seed: int = 0,
@@ -71,7 +79,15 @@ def load(
     keep, drop : list of str
         Columns to use although they would be left out, and columns to leave out.
     columns : list of str, optional
-        Exactly the features to use, in their order.
+        Exactly the features to use, in their order. With them, flows for a fitted model need no label.
+    categorical : list of str
+        Columns whose numbers are codes, such as protocol numbers.
+    normal : str, optional
+        The label of normal traffic, if its name doesn't tell. With "", blank labels are normal traffic.
+    by, split_by : str, optional
+        A column to break results down by, and a column of times by which the later flows are the test rows.
+    delimiter, decimal, encoding : str, optional
+        These override what is detected in a text file.
     data_dir : path, optional
         The folder of the built-in sets; by default `$EXAI_DATA`, or else `./data`.
     profile, seed
@@ -85,13 +101,11 @@ def load(
     --------
     >>> data = xb.load("flows.csv", label="attack_cat", drop=["ttl"])
     """
-    found = _source(source, label, data_dir, test)
-    found = replace(
-        found, keep=_listed(keep), drop=_listed(drop), columns=None if columns is None else _listed(columns)
-    )
-    if found.generated and (found.keep or found.drop or test is not None or columns is not None):
-        raise InputError("synthetic is generated, so it takes no test, keep, drop or columns.")
-    return loading.load(found, Profile.named(profile), seed)
+    found = _adjusted(
+        _source(source, label, data_dir, test), keep=keep, drop=drop, columns=columns, categorical=categorical,
+        normal=normal, by=by, split_by=split_by, delimiter=delimiter, decimal=decimal, encoding=encoding,
+    )  # fmt: skip
+    return loading.load(found if columns is None else found.allowing_no_labels(), Profile.named(profile), seed)
 
 
 def train(model: Any, data: Dataset, *, profile: str = "quick", seed: int = 0) -> Model:
@@ -118,6 +132,8 @@ def train(model: Any, data: Dataset, *, profile: str = "quick", seed: int = 0) -
     spec = _one_model(model, data, Profile.named(profile), seed)
     if spec.fitted or isinstance(model, Model):
         raise InputError(f"The model {spec.name!r} is trained already. Give it to explain or evaluate as it is.")
+    if not data.labelled:
+        raise InputError(f"{data.name} has no labels to train on. Give its label column to load.")
     with one_thread():
         return train_with_provenance(spec, data, seed)
 
@@ -210,6 +226,13 @@ def evaluate(
     metrics: Iterable[str] = (),
     top: int | None = None,
     label: str | None = None,
+    categorical: Iterable[str] = (),
+    normal: str | None = None,
+    by: str | None = None,
+    split_by: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
     profile: str = "quick",
     seed: int | Iterable[int] = 0,
     out: Location | None = None,
@@ -230,7 +253,9 @@ def evaluate(
         What `load` returns or takes. A `Dataset` keeps its rows, unless `budget` sets their number.
     metrics : list of str
         The metrics to run; by default all.
-    top, label, profile, seed, out, baseline, cache, stock
+    label, categorical, normal, by, split_by, delimiter, decimal, encoding
+        As in `load`. Of these, a `Dataset` takes only `normal`. A fitted model needs no label.
+    top, profile, seed, out, baseline, cache, stock
         As the options of `exai-bench run`. Several seeds give a run each. Nothing is written without `out`.
     expect, budget : dict
         What `[expect]` and `[profile]` are in exai.toml.
@@ -243,10 +268,14 @@ def evaluate(
     --------
     >>> xb.evaluate(detector, flows, ["shap", "lime:samples=500"], label="attack_cat").ok
     """
+    source = _adjusted(
+        _given(data, label), categorical=categorical, normal=normal, by=by, split_by=split_by, delimiter=delimiter,
+        decimal=decimal, encoding=encoding,
+    )  # fmt: skip
     named = None if baseline is None else os.fspath(baseline)
     specs = [
         _study_spec(
-            model, data, explainers, metrics, label, Profile.named(profile, budget, top), budget or {}, each,
+            model, source, explainers, metrics, Profile.named(profile, budget, top), budget or {}, each,
             baselines=Baselines.find(named, Path.cwd(), profile, each),
             thresholds=config.thresholds(expect),
             cache=default_folder() if cache is None else Path(cache),
@@ -296,7 +325,7 @@ def explainer(
     >>> ready.reasons(new_flows)
     """
     spec = _study_spec(
-        [model], data, [name], ["reasons"], label, Profile.named(profile), {}, seed,
+        [model], _given(data, label), [name], ["reasons"], Profile.named(profile), {}, seed,
         baselines=Baselines(), thresholds={}, cache=None, stock=stock,
     )  # fmt: skip
     return AlertExplainer.of(spec)
@@ -304,10 +333,9 @@ def explainer(
 
 def _study_spec(
     model: Any,
-    data: "Dataset | Table",
+    source: Source | Dataset,
     explainers: Any,
     metrics: Iterable[str],
-    label: str | None,
     limits: Profile,
     budget: Mapping[str, Any],
     seed: int,
@@ -318,7 +346,7 @@ def _study_spec(
     models = _by_name("model", model, MODELS, seed)
     if not models or (isinstance(explainers, Collection) and not explainers):
         raise InputError("It takes at least one model and one explainer.")
-    source: Source | Dataset = data if isinstance(data, Dataset) else _source(data, label)
+    coded = isinstance(source, Dataset)
     if isinstance(source, Dataset):
         source, limits = _with_row_limits(source, limits, budget)
     loaded = memoized(partial(_loaded, source, limits, seed))
@@ -327,7 +355,7 @@ def _study_spec(
         loaded = memoized(partial(_loaded, source, limits, seed))
     own = {}
     for name, each in models.items():  # an unknown name is refused, but a faulty model costs only its own cells
-        make = partial(_model_spec, name, each, loaded, coded=isinstance(data, Dataset))
+        make = partial(_model_spec, name, each, loaded, coded=coded)
         own[name] = make() if isinstance(each, str) else or_faulty(name, make)
     known = MODELS | own
     return StudySpec(
@@ -356,6 +384,27 @@ def _source(table: Table, label: object, data_dir: Location | None = None, test:
     if isinstance(test, str | os.PathLike):
         return replace(source, test=Path(test).expanduser())
     return replace(source, test_frame=test)
+
+
+def _given(data: "Dataset | Table", label: object) -> Source | Dataset:
+    return data if isinstance(data, Dataset) else _source(data, label)
+
+
+def _adjusted(source: Data, **options: Any) -> Data:
+    """Apply those of the options for reading that were given."""
+    lists = ("keep", "drop", "categorical", "columns")
+    given = {name: value for name, value in options.items() if value is not None}
+    spelled: dict[str, Any] = {name: _listed(value) if name in lists else str(value) for name, value in given.items()}
+    reading = [name for name, value in spelled.items() if value != () and name != "normal"]
+    if isinstance(source, Dataset):
+        if reading:
+            raise InputError(f"The data is loaded already, so give {reading[0]} to load.")
+        return source.with_normal(spelled.get("normal")) if source.labelled else source
+    if source.generated and (reading or source.test or source.test_frame is not None):
+        raise InputError(
+            "synthetic is generated, so it takes no test, keep, drop, columns or other option for reading."
+        )
+    return replace(source, **spelled)
 
 
 def _loaded(source: Source | Dataset, profile: Profile, seed: int) -> Dataset:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exai_bench.errors import InputError
-from exai_bench.options import Options
+from exai_bench.options import READING, Options
 
 if TYPE_CHECKING:
     from exai_bench.study.spec import StudySpec
@@ -93,7 +93,7 @@ def parser() -> argparse.ArgumentParser:
     data = top.add_parser("data", help="Download or look into a data set.")
     on_data = data.add_subparsers(required=True, metavar="COMMAND")
     _add(on_data, fetch, "data", "config").add_argument("name", metavar="NAME", help="nsl-kdd, cicids-2017 or simargl")
-    inspecting = _add(on_data, inspect, "label", "test", "keep", "drop", "data", "profile", "seed", "config")
+    inspecting = _add(on_data, inspect, "label", *READING, "data", "profile", "seed", "config")
     inspecting.add_argument("dataset", metavar="PATH", help="a file, a folder or the name of a data set")
 
     caching = _add(top, cache, "cache", "config")

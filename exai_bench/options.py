@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+READING = ("test", "keep", "drop", "categorical", "normal", "by", "split_by", "delimiter", "decimal", "encoding")
+
 
 def _option(text: str, default: Any = None, **argparse: Any) -> Any:
     return field(default=default, metadata={"help": text, **argparse})
@@ -24,6 +26,13 @@ class Options:
     test: str | None = _option("separate test file of a data set given as a path", metavar="FILE")
     keep: str | None = _option("columns to use although they would be left out", metavar="A,B")
     drop: str | None = _option("columns to leave out", metavar="A,B")
+    categorical: str | None = _option("columns whose numbers are codes, such as protocol numbers", metavar="A,B")
+    normal: str | None = _option('label of normal traffic; "" if it is blank (default: by its name)', metavar="LABEL")
+    by: str | None = _option("column to break results down by, such as the attack type", metavar="COLUMN")
+    split_by: str | None = _option("column of times: train on earlier flows, test on later ones", metavar="COLUMN")
+    delimiter: str | None = _option("delimiter of a text file, or tab (default: detected)", metavar="CHARACTER")
+    decimal: str | None = _option("decimal mark of a text file (default: detected)", metavar="MARK")
+    encoding: str | None = _option("encoding of a text file, such as cp932 (default: detected)", metavar="NAME")
     model: str | None = _option("models (default: all)", metavar="A,B")
     explainer: str | None = _option("such as lime:samples=500 (default: shap, lime and your own)", metavar="A,B")
     metric: str | None = _option("metrics and analyses (default: all)", metavar="A,B")

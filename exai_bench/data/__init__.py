@@ -19,12 +19,8 @@ if TYPE_CHECKING:
 __all__ = ["BUILT_IN", "KNOWN", "Dataset", "Source", "load", "locate", "present", "read_rows"]
 
 
-def load(
-    source: Source, profile: Profile, seed: int, frame: "DataFrame | None" = None, test_frame: "DataFrame | None" = None
-) -> Dataset:
+def load(source: Source, profile: Profile, seed: int) -> Dataset:
     """Read, clean, split and sample a source. Of the profile, only `train_rows` and `test_rows` are read."""
-    if frame is not None or test_frame is not None:
-        source = replace(source, frame=frame, test_frame=test_frame)
     if source.generated:
         data = synthetic.generate(profile, seed)
     else:

@@ -1,6 +1,6 @@
 """Between a table's own columns and the coded rows that models and explainers work on."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -122,15 +122,22 @@ class RowEncoder:
     def __call__(self, frame: "DataFrame") -> Floats:
         if len(frame) > BLOCK_ROWS:
             return np.vstack([self(frame.iloc[row : row + BLOCK_ROWS]) for row in range(0, len(frame), BLOCK_ROWS)])
-        if (header := tuple(frame.columns.tolist())) not in self.positions:
-            self.positions[header] = find_columns(self.columns, header, "The DataFrame")
-        cells = frame.to_numpy(dtype=object)[:, self.positions[header]]
+        cells = self._cells(frame)
         X = np.empty((len(frame), len(self.origins)))
         X[:, self.numeric] = filled(self._numbers(cells[:, self.starts[self.numeric]]), *self.fills)
-        for feature in self.codes:
-            own = cells[:, self.starts[feature] : self.starts[feature + 1]]
-            X[:, feature] = [self._code(feature, row) for row in own.tolist()]
+        for feature, codes in self.codes.items():
+            X[:, feature] = [codes.get(text, self.unseen[feature]) for text in self._categories(feature, cells)]
         return X
+
+    def new_categories(self, frame: "DataFrame") -> dict[int, list[str]]:
+        """Name, per feature, the categories of the frame that have no code."""
+        cells = self._cells(frame)
+        return {each: sorted(set(self._categories(each, cells)) - codes.keys()) for each, codes in self.codes.items()}
+
+    def _cells(self, frame: "DataFrame") -> Any:
+        if (header := tuple(frame.columns.tolist())) not in self.positions:
+            self.positions[header] = find_columns(self.columns, header, "The DataFrame")
+        return frame.to_numpy(dtype=object)[:, self.positions[header]]
 
     def _numbers(self, cells: Any) -> Floats:
         try:
@@ -139,16 +146,18 @@ class RowEncoder:
             names = [self.origins[feature].name for feature in self.numeric]
             return np.array([list(map(_number, row, names)) for row in cells.tolist()])
 
-    def _code(self, feature: int, cells: list[object]) -> int:
+    def _categories(self, feature: int, cells: Any) -> Iterator[str]:
+        """Yield each row's category, spelled as among the codes if it is there."""
         codes, origin = self.codes[feature], self.origins[feature]
-        text = _text(cells[0])
-        if origin.dummies:
-            text = one_hot_category(list(origin.dummies.values()), np.array([truth(_text(cell)) for cell in cells]))
-        elif str(origin.dtype).startswith("bool"):
-            text = {True: "True", False: "False", None: MISSING}[truth(text)]
-        if text not in codes and (text := canonical(text)) not in codes and text.lower() in NO_VALUE:
-            text = MISSING
-        return codes.get(text, self.unseen[feature])
+        for row in cells[:, self.starts[feature] : self.starts[feature + 1]].tolist():
+            text = _text(row[0])
+            if origin.dummies:
+                text = one_hot_category(list(origin.dummies.values()), np.array([truth(_text(cell)) for cell in row]))
+            elif str(origin.dtype).startswith("bool"):
+                text = {True: "True", False: "False", None: MISSING}[truth(text)]
+            if text not in codes and (spelled := canonical(text)) in codes:
+                text = spelled
+            yield MISSING if text not in codes and tidy(text).lower() in NO_VALUE else text
 
 
 def _text(cell: Any) -> str:

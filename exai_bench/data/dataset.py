@@ -119,6 +119,17 @@ class Dataset:
         }
         return replace(self, features=[self.features[column] for column in columns], **cut)
 
+    def with_test_rows(self, rows: Ints | Bools) -> "Dataset":
+        """Return the same data with only these of its test rows."""
+        arrays = {name: getattr(self, name) for name in ("X_test", "y_test", "test_row_numbers", "missing_test")}
+        cut: dict[str, Any] = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, by_test=self.by_test and np.array(self.by_test, dtype=object)[rows].tolist(), **cut)
+
+    def with_categories_of(self, frame: "DataFrame") -> "Dataset":
+        """Return the same data with codes for the categories that are new in `frame`, which a model may know."""
+        new = {self.features[column]: values for column, values in self._encoder.new_categories(frame).items()}
+        return replace(self, categories={name: [*known, *new.get(name, [])] for name, known in self.categories.items()})
+
     def with_missing(self) -> "Dataset":
         """Return the same rows with NaN where a number was missing, for a model that takes NaN."""
         if self.missing_train is None or self.missing_test is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 SYNTHETIC = "synthetic"
 BUILT_IN = (SYNTHETIC, *KNOWN)
-OPTIONAL = ("normal", "split_by", "categorical", "by", "delimiter", "decimal", "encoding")  # hashed only if given
+# These options are hashed only if they are given, so that a source without them keeps its digest.
+OPTIONAL = ("normal", "split_by", "categorical", "by", "delimiter", "decimal", "encoding", "unlabelled")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Source:
     delimiter: str | None = None  # these three override what is guessed of a text file
     decimal: str | None = None
     encoding: str | None = None
-    unlabelled_ok: bool = False  # whether the flows may lack a label column, as for a fitted model
+    unlabelled: bool = False  # whether the flows have no labels; see `allowing_no_labels`
     frame: "DataFrame | None" = field(default=None, repr=False)  # stands in for `path`
     test_frame: "DataFrame | None" = field(default=None, repr=False)  # stands in for `test`
 
@@ -99,17 +100,26 @@ class Source:
 
     def find_label(self, table: "Table") -> tuple[str, DatasetSpec | None]:
         """Return the label column, or "" for unlabelled flows, and the published set that gave it, if one did."""
+        if self.unlabelled:
+            return "", None
         if self.label is not None:
             if label := match(self.label, table.columns):
                 return label, None
             raise InputError(f"{table.name}: {unknown('label column', self.label, table.columns)}")
-        for spec in [self.spec] if self.spec else KNOWN.values():
-            if (label := spec.label_column(table.columns)) and spec.fits(table.columns):
-                return label, spec
-        if self.unlabelled_ok and not self.spec:
-            return "", None
+        if found := self._published_label(table):
+            return found
         what = f"the layout of {self.spec.title}" if self.spec else "a known layout"
         raise InputError(f"{table.name} is not in {what}, so name its label column: one of {', '.join(table.columns)}.")
+
+    def allowing_no_labels(self) -> "Source":
+        """Mark the flows as unlabelled if no label column is named or known. A fitted model can do without."""
+        if self.label is not None or self.generated or self.spec or self._published_label(self.tables()[0][0]):
+            return self
+        return replace(self, unlabelled=True)
+
+    def _published_label(self, table: "Table") -> tuple[str, DatasetSpec] | None:
+        specs = (spec for spec in ([self.spec] if self.spec else KNOWN.values()) if spec.fits(table.columns))
+        return next(((label, spec) for spec in specs if (label := spec.label_column(table.columns))), None)
 
     def has_columns(self, columns: Iterable[str]) -> bool:
         """Tell whether every table has these columns, and none of them is the label or dropped."""
@@ -127,7 +137,7 @@ class Source:
             from exai_bench.data.tables import Frame
 
             found = digest(found, [Frame(frame, "The DataFrame").digest() for frame in frames])
-        given = {name: value for name in OPTIONAL if (value := getattr(self, name)) not in (None, ())}
+        given = {name: value for name in OPTIONAL if (value := getattr(self, name)) not in (None, (), False)}
         return digest(found, given) if given else found
 
     def unread_files(self) -> list[str]:

@@ -74,7 +74,7 @@ class Context:
 
     def measure(self, metric: MetricSpec) -> tuple[Score, Trace]:
         """Return the metric's record, from the cache if it is there."""
-        if metric.needs_labels and not getattr(self.data, "labelled", True):
+        if metric.needs_labels and not self.data.labelled:
             raise NotApplicable("the flows have no labels")
         context = replace(self, metric=metric, trace=Trace())
 

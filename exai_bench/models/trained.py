@@ -36,7 +36,8 @@ class Encoder:
         self.numeric = [column for column in range(len(data.features)) if column not in self.codes]
         logs = signed_log(data.X_train[:, self.numeric])
         self.mean = logs.mean(axis=0)
-        self.scale = np.where(np.ptp(logs, axis=0) > 0, logs.std(axis=0), np.inf)  # a constant column says nothing
+        span, deviation = np.ptp(logs, axis=0), logs.std(axis=0)  # the latter underflows for values near 1e-170
+        self.scale = np.where(span > 0, np.where(deviation > 0, deviation, span), np.inf)  # a constant says nothing
         self.feature_of: Ints = np.array(self.numeric + [each for each, codes in self.codes.items() for _ in codes])
 
     def __call__(self, X: Floats) -> Floats:

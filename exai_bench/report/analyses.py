@@ -144,7 +144,9 @@ def _dataset(view: View, name: str) -> list[Block]:
         "test rows": data["test_rows"],
         **data["counts"],
     }
-    classes: list[list[Entry]] = [[label, *rows] for label, rows in data["class_rows"].items()]
+    read, used = data.get("class_rows_read", {}), data["class_rows"]
+    classes: list[list[Entry]] = [[label, *read.get(label, ()), *used.get(label, (0, 0))] for label in read | used]
+    stages = ["Read", "After cleaning", "Training", "Test"] if read else ["Training", "Test"]
     fields = ("algorithm", "units", "rows", "background_rows", "additivity_gap", "degenerate", "features_per_row")
     explanations: list[Any] = view.explanations(name)
     made = [
@@ -154,7 +156,7 @@ def _dataset(view: View, name: str) -> list[Block]:
     return [
         Notes(data["notes"]),
         _facts(f"{name}-data", f"The data of {name}", facts),
-        Table(f"{name}-classes", f"Rows per class in {name}", ["Class", "Training", "Test"], classes),
+        Table(f"{name}-classes", f"Rows per class in {name}", ["Class", *stages], classes),
         Table(f"{name}-dropped", f"Columns dropped from {name}", ["Column", "Why"], [*data["dropped_columns"].items()]),
         Table(f"{name}-explanations", f"How the explanations of {name} were made", columns, made),
     ]

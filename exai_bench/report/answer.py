@@ -193,7 +193,7 @@ def _shortcuts(view: View, dataset: str) -> Iterator[str]:
     for run in view.runs:
         data: Any = run.results["datasets"][dataset]
         for each in data.get("separating", []):
-            separating.setdefault(each["class_name"], {})[each["feature"]] = each["score"]
+            separating.setdefault(each["class"], {})[each["feature"]] = each["score"]
         for cell in run.measured("reasons", dataset):
             for each in cell["detail"]["shortcuts"]:
                 if each["kind"] == "model":

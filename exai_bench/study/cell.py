@@ -55,7 +55,15 @@ class Study:
         if isinstance(source, Dataset):
             return source
         profile, seed = self.spec.profile, self.spec.seed
-        key = source.name, source.digest(), source.order, profile.train_rows, profile.test_rows, seed
+        key = (
+            source.name,
+            source.digest(),
+            source.order,
+            source.unread_files(),
+            profile.train_rows,
+            profile.test_rows,
+            seed,
+        )
         with step(f"reading {source.name}"):  # a DataFrame is the caller's, and stays off the disk
             private = source.frame is not None
             loaded = self.cache.get(key, lambda: data.load(source, profile, seed), private=private)

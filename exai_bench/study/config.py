@@ -22,6 +22,7 @@ from exai_bench.validation import Count, Number, Text, Texts, types_of, validate
 
 Thresholds = dict[str, dict[str, Any]]
 Names = Annotated[Text | Texts, Meta(description="a name or a list of names")]
+Label = Annotated[str, Meta(description='a label in quotes, or "" for blank ones')]
 SECTIONS = ("run", "datasets", "models", "explainers", "expect", "profile")
 DEFAULT_TOLERANCE = 0.05  # the `noise` of a metric that states none
 
@@ -36,6 +37,10 @@ class RunEntry(TypedDict, total=False):
     explainer: Names
     metric: Names
     top: Count
+    normal: Label
+    by: Text
+    split_by: Text
+    categorical: Names
     data: Text
     out: Text
     cache: Text
@@ -52,6 +57,13 @@ class DatasetEntry(TypedDict, total=False):
     test: Text
     keep: Texts
     drop: Texts
+    categorical: Texts
+    normal: Label
+    by: Text
+    split_by: Text
+    delimiter: Text
+    decimal: Text
+    encoding: Text
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from exai_bench.metrics import METRICS
 from exai_bench.study.config import Thresholds
-from exai_bench.study.results import CellResult, Results, all_cells, find
+from exai_bench.study.results import FORMAT_1_METRICS, CellResult, Results, all_cells, find
 from exai_bench.study.tolerance import Move, Tolerances
 
 Cause = Literal["data", "model", "explainer"]
@@ -60,7 +60,11 @@ def mismatch(old: Results, new: Results, dataset: str | None = None) -> str:
         if was["fingerprint"] != now["fingerprint"]:
             if not (now["source"] and was["source"] == now["source"]):
                 return f"it was made from other {dataset} data{_column_changes(was['features'], now['features'])}"
-            return _differing(old["settings"], new["settings"], ("train_rows", "test_rows"))
+            limits = _differing(old["settings"], new["settings"], ("train_rows", "test_rows"))
+            if old["metrics"] == list(FORMAT_1_METRICS) and not limits:
+                changes = _column_changes(was["features"], now["features"])
+                return f"release 0.1.0 read the same {dataset} files differently{changes}; the changelog says how"
+            return limits
     return ""
 
 

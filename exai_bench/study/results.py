@@ -36,6 +36,8 @@ class DatasetBaseline(TypedDict):
 class DatasetResult(DatasetBaseline):
     categorical: list[int]
     class_rows: dict[str, list[int]]  # training and test rows
+    class_rows_read: NotRequired[dict[str, list[int]]]  # as read and after cleaning, also of classes that are left out
+    separating: NotRequired[list[dict[str, Any]]]  # a feature, the class that it separates by itself, and its score
     dropped_columns: dict[str, str]
     counts: dict[str, int]
     notes: list[str]

@@ -54,7 +54,7 @@ class Run:
             "metrics": list(METRICS),
             "machine": environment.machine(workers),
             "notices": [*spec.data.notices, *(notice for model in spec.models.values() for notice in model.notices)],
-            "datasets": {name: summaries.of_dataset(data) for name, data in study.datasets.items()},
+            "datasets": {name: summaries.of_dataset(study.context(Key("", name))) for name in study.datasets},
             "models": [],
             "explanations": [],
             "cells": [],

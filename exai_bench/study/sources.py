@@ -11,7 +11,7 @@ from exai_bench.data import BUILT_IN, Dataset, Source
 from exai_bench.data.names import loose, match
 from exai_bench.errors import InputError, unknown
 from exai_bench.models import ModelSpec
-from exai_bench.options import Options, split_names
+from exai_bench.options import READING, Options, split_names
 from exai_bench.study.baseline import Baselines
 from exai_bench.study.config import Config
 
@@ -38,8 +38,14 @@ class Selection:
     notices: list[str] = field(default_factory=list)
     copies: dict[str, tuple[str, str]] = field(default_factory=dict)  # the data set and the one model that each is for
 
+    def has_labels(self, dataset: str) -> bool:
+        found = self.datasets[dataset]
+        return found.labelled if isinstance(found, Dataset) else not found.unlabelled
+
     def serves(self, dataset: str, model: ModelSpec) -> bool:
         name = model.base if model.custom else model.name
+        if not (model.fitted or self.has_labels(dataset)):
+            return False
         if dataset in self.copies:
             return name == self.copies[dataset][1]
         return model.dataset in (None, dataset) and (dataset, name) not in self.copies.values()
@@ -56,6 +62,8 @@ class Selection:
             for model, model_dataset, columns in models:
                 if columns is None or model_dataset not in (None, dataset):
                     continue
+                if isinstance(source, Source) and shared is None:
+                    fitted.datasets[dataset] = source = source.allowing_no_labels()
                 if (suited := _with_columns(source, list(columns)) if columns else source) is None:
                     continue
                 name = dataset
@@ -69,6 +77,8 @@ class Selection:
                 if not columns:
                     by_position.add(name)
         for name, source in fitted.datasets.items():
+            if not fitted.has_labels(name):
+                fitted.notices.append(f"{name} has no labels, so only fitted models are run on it.")
             if isinstance(source, Source) and not source.generated and name not in by_position:
                 fitted.datasets[name] = replace(source, order=baselines.features_of(name))
         return fitted
@@ -110,25 +120,28 @@ def _locate(name: str, folder: Path, label: str | None, config: Config) -> Sourc
 
 
 def _adjusted(sources: list[Source], options: Options) -> list[Source]:
-    """Apply --keep and --drop to every set that is read from files, and --test to the only one."""
+    """Apply the options for reading to every set that is read from files, and --test to the only one."""
     read = [source.name for source in sources if not source.generated]
-    for option in ("test", "keep", "drop"):
-        if getattr(options, option) and not read:
-            raise InputError(f"--{option} is for data that is read from files, and this run has only synthetic.")
+    given = {name: value for name in READING if (value := getattr(options, name)) or (name, value) == ("normal", "")}
+    if not read:
+        if unusable := [name.replace("_", "-") for name in given if name != "normal"]:
+            raise InputError(f"--{unusable[0]} is for data that is read from files, and this run has only synthetic.")
+        return [replace(source, **given) for source in sources]
     if options.test and len(read) > 1:
         raise InputError(f"--test is for one data set, and this run has {', '.join(read)}. Choose one with --dataset.")
     keep, drop = split_names(options.keep), split_names(options.drop)
-    return [
-        source
-        if source.generated
-        else replace(
-            source,
-            test=Path(options.test).expanduser() if options.test else source.test,
-            keep=(*(column for column in source.keep if not match(column, drop)), *keep),
-            drop=(*(column for column in source.drop if not match(column, keep)), *drop),
-        )
-        for source in sources
-    ]
+    if options.test:
+        given["test"] = Path(options.test).expanduser()
+
+    def adjusted(source: Source) -> Source:
+        lists = {
+            "keep": (*(column for column in source.keep if not match(column, drop)), *keep),
+            "drop": (*(column for column in source.drop if not match(column, keep)), *drop),
+            "categorical": (*source.categorical, *split_names(options.categorical)),
+        }
+        return replace(source, **given | lists)
+
+    return [source if source.generated else adjusted(source) for source in sources]
 
 
 def _with_columns(source: Data, columns: list[str]) -> Data | None:

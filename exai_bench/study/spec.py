@@ -61,6 +61,9 @@ class StudySpec:
     available: Mapping[str, Collection[str]] = field(default_factory=dict)  # per axis, what runs if it is named
 
     def __post_init__(self) -> None:
+        for name in self.data.datasets:
+            if not (self.datasets or self.data.has_labels(name)):
+                raise InputError(f"{name} has no labels to train on. Name its label column, or choose a fitted model.")
         if not any(map(self.keys, self.metrics)):
             metrics, datasets = ", ".join(self.metrics), ", ".join(self.data.datasets)
             raise InputError(f"No cell is left: {metrics} does not apply to {datasets}.")

@@ -15,7 +15,14 @@ TOP_FEATURES = 5
 SEEN_IN_TRAINING = "It came fitted and there is no separate test file, so it may have seen the test rows in training."
 
 
-def of_dataset(data: Dataset) -> DatasetResult:
+def of_dataset(context: Context) -> DatasetResult:
+    data, notes = context.data, list(context.data.notes)
+    explained = np.concatenate([data.y_test[context.run_rows(run)] for run in range(context.profile.runs)])
+    if unexplained := [data.classes[label] for label in np.setdiff1d(data.y_test, explained)]:
+        notes.append(
+            f"No row is explained of {len(unexplained)} classes, so the scores say nothing of them: "
+            f"{', '.join(unexplained)}. Raise the profile's explained_rows to {len(data.classes)} to cover all."
+        )
     return {
         "fingerprint": data.fingerprint,
         "source": data.source,
@@ -28,9 +35,11 @@ def of_dataset(data: Dataset) -> DatasetResult:
             name: [int(np.sum(y == label)) for y in (data.y_train, data.y_test)]
             for label, name in enumerate(data.classes)
         },
+        "class_rows_read": {name: list(rows) for name, rows in data.class_rows.items()},
+        "separating": [{"feature": name, "class": label, "score": score} for name, label, score in data.separating],
         "dropped_columns": data.dropped_columns,
         "counts": data.counts,
-        "notes": data.notes,
+        "notes": notes,
         "identifiers": data.identifiers,
         "planted": data.planted,
         "noise": data.noise,

@@ -115,6 +115,8 @@ def test_an_unseen_category_is_none_of_the_known_ones(frame, quick):
     data = load(Source("own", label="kind", frame=frame), quick, 0)
     X = data.encode(frame[:1].assign(proto="quic"))
     assert (X[0, data.features.index("proto")], data.to_frame(X)["proto"][0]) == (2, "(unseen)")
+    wider = data.with_categories_of(frame[:1].assign(proto="quic"))
+    assert wider.to_frame(wider.encode(frame[:2].assign(proto=["quic", "tcp"])))["proto"].tolist() == ["quic", "tcp"]
     with pytest.raises(InputError, match=r"lacks columns.*'ttl'"):
         data.encode(frame.drop(columns="ttl"))
 

@@ -216,7 +216,7 @@ def test_test_rows_know_their_place_and_their_value_of_by(read, flows, with_colu
 
 
 def test_flows_without_labels_take_a_models_classes(read, flows):
-    data = read([row[:3] for row in flows()], label=None, unlabelled_ok=True, normal="ok")
+    data = read([row[:3] for row in flows()], label=None, unlabelled=True, normal="ok")
     assert (data.labelled, data.classes, len(data.y_test), data.separating) == (False, ["unlabelled"], 27, [])
     named = data.with_classes(["bad", "ok"], data.y_train + 1, data.y_test + 1)
     assert (named.normal, named.labelled, named.labels) == (1, False, {"bad": 0, "ok": 1})

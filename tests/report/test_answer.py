@@ -104,7 +104,7 @@ def test_a_run_without_alerts_says_why_it_has_no_answer(results, pick, lose, eve
 def test_shortcuts_are_named_with_their_class(results, pick, everywhere):
     for cell in pick(results, "reasons"):
         cell["detail"]["shortcuts"] = [{"feature": "ip_ttl", "class_name": "DoS", "share": 0.97, "kind": "model"}]
-    results["datasets"]["nsl-kdd"]["separating"] = [{"feature": "port", "class_name": "Probe", "score": 0.999}]
+    results["datasets"]["nsl-kdd"]["separating"] = [{"feature": "port", "class": "Probe", "score": 0.999}]
     for text in everywhere(results):
         assert text.count("Check: DoS alerts rest on ip_ttl") == 1
         assert "rf 97%" in text
