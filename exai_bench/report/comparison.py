@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import sqrt
 from typing import Any
 
 from exai_bench.errors import InputError
@@ -11,8 +12,9 @@ from exai_bench.report.charts import Axis, Lines, Series, Style
 from exai_bench.report.document import Block, Document, Entry, Figure, Group, Mark, Notes, Table, counted, listed
 from exai_bench.report.paired import common_count, estimates
 from exai_bench.report.view import View, has_score, member, title, top_features
+from exai_bench.study.alerts import NOTICEABLE, ChangedAlerts, turnover
 from exai_bench.study.drift import EVIDENCE, Change, DriftCheck, changed_packages, measurement, mismatch, obstacle
-from exai_bench.study.results import CellResult, Results, find, label, unknown_metrics
+from exai_bench.study.results import CellResult, Results, all_cells, axes, find, label, unknown_metrics
 
 CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequence[float]]]]] = {
     "descriptive_accuracy": (
@@ -33,7 +35,10 @@ MOVE_COLUMNS = ["Cell", "Figure", "Old", "New", "Tolerance", "Cause"]
 
 class Comparison:
     def __init__(self, old: Results, new: Results, *, gate_seconds: bool) -> None:
-        _refuse_unlike(old, new)
+        old = _named_like(old, new)
+        self.reasons = list(_moved_reasons(old, new))
+        if reason := mismatch(old, new) or ("" if self.reasons else _unlike_data(old, new)):
+            raise InputError(f"The old file can't be compared with the new run: {reason}.")
         self.old, self.new = View(old), View(new)
         machines = {each.get("machine", {}).get("id") for each in (old, new)}
         self.same_machine = len(machines - {None}) == len(machines) == 1
@@ -46,7 +51,7 @@ class Comparison:
             for _, now in self.pairs
             if (change := (timed if "score" in now["watched"] else gauge).change(now))
         ]
-        if not self.changes:
+        if not (self.changes or self.reasons):
             raise InputError("The two files have no cell that can be compared: they differ in their cells or settings.")
         self.moved = [(cell, change) for cell, change in self.changes if change.drifted]
         self.unlike = {
@@ -59,7 +64,7 @@ class Comparison:
 
     @property
     def drifted(self) -> bool:
-        return bool(self.moved or self.lost or self.unlike)
+        return bool(self.moved or self.lost or self.unlike or not self.changes)
 
     def document(self) -> Document:
         outcome = (
@@ -95,6 +100,7 @@ class Comparison:
         versions = [[name, *both] for name, both in packages.items()]
         return [
             Notes(list(self._warnings()), warning=True),
+            Notes(self.reasons),
             Table("versions", "Changed packages", ["Package", "Old", "New"], versions)
             or Notes(["No package changed."]),
             Notes([f"Drift caused by the {cause}: {EVIDENCE[cause]}." for cause in causes]),
@@ -155,13 +161,43 @@ class Comparison:
         return Table("timing", "Seconds per row", ["Cell", "At rows", "Old", "New", "New over old"], rows, note)
 
 
-def _refuse_unlike(old: Results, new: Results) -> None:
-    shared = [name for name in new["datasets"] if name in old["datasets"]]
-    reasons: Sequence[str] = [mismatch(old, new, name) for name in shared] or [
-        f"it has {', '.join(old['datasets'])}, and this run {', '.join(new['datasets'])}"
-    ]
-    if reason := next(filter(None, reasons), ""):
-        raise InputError(f"The old file can't be compared with the new run: {reason}.")
+def _named_like(old: Any, new: Results) -> Results:
+    """Give the old file's only data set the name of the new one's, as files of two months are named differently."""
+    if len(old["datasets"]) != 1 or len(new["datasets"]) != 1:
+        return old
+    (name,), (data,) = new["datasets"], old["datasets"].values()
+    sections = old.keys() & {"models", "explanations", "cells", "analyses", "alerts"}
+    return old | {"datasets": {name: data}} | {key: [each | {"dataset": name} for each in old[key]] for key in sections}
+
+
+def _unlike_data(old: Results, new: Results) -> str:
+    reasons = [mismatch(old, new, name) for name in new["datasets"] if name in old["datasets"]]
+    others = f"it has {', '.join(old['datasets'])}, and this run {', '.join(new['datasets'])}"
+    return next(filter(None, reasons or [others]), "")
+
+
+def _moved_reasons(old: Results, new: Results) -> Iterator[str]:
+    """Say per class which reasons moved: on the same alerts if both files pin them, and else among each one's own."""
+    told = set()
+    for now in new.get("alerts", ()):
+        if (was := find(old.get("alerts", ()), now)) and (changed := ChangedAlerts(was, now)).share is not None:
+            told.add(axes(now))
+            yield from (f"{' '.join(axes(now))}: {changed}.", *changed.per_class())
+    for cell in all_cells(new):
+        earlier = find(all_cells(old), cell)
+        if cell["metric"] == "reasons" and earlier and axes(cell)[:3] not in told:
+            before, after = (each.get("detail", {}).get("per_class", {}) for each in (earlier, cell))
+            if before and after and old["datasets"][cell["dataset"]] != new["datasets"][cell["dataset"]]:
+                yield f"{' '.join(axes(cell)[:3])}: the usual reasons, among each run's own alerts."
+                yield from (f"{name}: {_usual_change(before.get(name), after.get(name))}" for name in before | after)
+
+
+def _usual_change(before: Any, after: Any) -> str:
+    if not (before and after):
+        return f"it has alerts only in the {'old' if before else 'new'} run."
+    least = max(NOTICEABLE, sqrt(1 / before["alerts"] + 1 / after["alerts"]))  # two standard errors at their largest
+    moved = turnover(before["reason_shares"], after["reason_shares"], least) or "No reason moved beyond chance."
+    return f"{before['alerts']} and {after['alerts']} alerts. {moved}"
 
 
 def _same(view: View, cell: CellResult) -> CellResult | None:

@@ -135,9 +135,10 @@ def _keep_the_rest(old: Any, new: Any, changed: set[str]) -> None:
             _drop_seconds(cell)
     new["packages"] = old["packages"] | new["packages"]
     new["analyses"] = [each for each in new["analyses"] if each["dataset"] in changed or not _covers_less(each, old)]
-    for section in ("models", "explanations", "cells", "analyses"):
-        kept = [entry for entry in old[section] if entry["dataset"] not in changed]
-        new[section] = sorted({axes(entry): entry for entry in kept + new[section]}.values(), key=axes)
+    for section in ("models", "explanations", "cells", "analyses", "alerts"):
+        kept = [entry for entry in old.get(section, ()) if entry["dataset"] not in changed]
+        if section in old:
+            new[section] = sorted({axes(entry): entry for entry in kept + new.get(section, [])}.values(), key=axes)
 
 
 def _covers_less(analysis: Mapping[str, Any], old: Results) -> bool:

@@ -1,24 +1,29 @@
 """The gate holds a run to its baselines. It fails closed: if it compares nothing of the user's baseline, it fails."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 
-from exai_bench.errors import InputError
+from exai_bench.data import BUILT_IN
+from exai_bench.errors import InputError, NotApplicable
 from exai_bench.metrics import METRICS
 from exai_bench.specs import base_name
+from exai_bench.study.alerts import ChangedAlerts, pin
 from exai_bench.study.baseline import Baseline, check_acceptable
-from exai_bench.study.drift import Change, DriftCheck, counterpart, measurement, mismatch, obstacle
+from exai_bench.study.cell import Study
+from exai_bench.study.drift import Change, DriftCheck, counterpart, measurement, mismatch, obstacle, other_setting
 from exai_bench.study.results import CellResult, GateResult, Results, all_cells, axes, find, label, unknown_metrics
-from exai_bench.study.spec import Key, StudySpec
+from exai_bench.study.spec import Key
 from exai_bench.study.verdict import Standing
 
 MOST_DESCRIBED = 5
 
 
 class Gate:
-    def __init__(self, spec: StudySpec, results: Results) -> None:
+    def __init__(self, study: Study, results: Results) -> None:
         """Refuse now, rather than after the work, a baseline that the run can't be accepted into or compared with."""
-        self.spec, self.results, baselines = spec, results, spec.baselines
+        spec, baselines = study.spec, study.spec.baselines
+        self.study, self.spec, self.results = study, spec, results
         self.own = None if baselines.accept else baselines.own
         self.baselines = [each for each in (self.own, baselines.shipped) if each]
         self.compared: Counter[object] = Counter()  # cells, by the baseline's path
@@ -26,6 +31,10 @@ class Gate:
         self.not_gated: set[str] = set()
         self.passed_over: set[str] = set()  # why the package's baseline did not apply
         self.moved: dict[str, Change] = {}  # the attributions that did, which several cells share
+        self.pinned = {axes(each): each for each in self.own.results.get("alerts", ())} if self.own else {}
+        self.alerts: dict[tuple[str, ...], ChangedAlerts | str] = {}  # or why this run could not pin them
+        self.limit = spec.thresholds["drift"]["reasons_changed"]
+        self.retrained = 0  # cells
         self.planned = [key._asdict() for metric in spec.metrics for key in spec.keys(metric)]
         if baselines.accept and baselines.own:
             check_acceptable(baselines.own, results, self.planned)
@@ -41,6 +50,9 @@ class Gate:
                 return Standing(not_gated=True)
             if was and (reason := obstacle(old, was, self.results, cell)):
                 if baseline is self.own:
+                    if not other_setting(old, was, self.results, cell) and self._reasons_hold(cell):
+                        self.compared[baseline.path] += 1
+                        return Standing(was, retrained=True)
                     self.obstacles[reason] += 1
                     return Standing(obstacle=reason)
                 self.passed_over.add(reason)
@@ -51,7 +63,11 @@ class Gate:
             elif counterpart(old, self.results, cell):
                 self.compared[baseline.path] += 1
                 check = DriftCheck(old, self.results, self.spec.thresholds, self.spec.gate_seconds)
-                if (change := check.change(cell)) and change.attributions:
+                change = check.change(cell)
+                retrained = change and change.drifted and change.cause != "explainer"
+                if retrained and baseline is self.own and self._reasons_hold(cell):
+                    return Standing(was, retrained=True)
+                if change and change.attributions:
                     self.moved[" ".join(axes(cell)[:3])] = change
                 return Standing(was, change)
         return Standing(accepting=self.spec.baselines.accept)
@@ -70,7 +86,7 @@ class Gate:
 
     def summary(self) -> GateResult:
         """Say what was compared, and why the gate fails if it does."""
-        lines = [line for baseline in self.baselines for line in unknown_metrics(baseline.results)]
+        lines = [*self._alert_lines(), *(line for each in self.baselines for line in unknown_metrics(each.results))]
         shipped = self.spec.baselines.shipped
         if shipped and self.compared[shipped.path]:
             lines.append(f"Compared with the baseline that ships with exai-bench: {self.compared[shipped.path]} cells.")
@@ -106,11 +122,57 @@ class Gate:
             problem += " Accept this run if it is as it should be, or give --baseline none to run without the gate."
         return {"compared": compared, "lines": lines, "problem": problem}
 
+    def _reasons_hold(self, cell: CellResult) -> bool:
+        """Tell whether the user lets a changed model pass, and no more of the cell's alerts changed than they allow."""
+        if not (self.limit and cell["watched"]):
+            return False
+        found = [
+            self._pin(dataset, model, explainer)
+            for dataset, model, explainer in self.pinned
+            if dataset == cell["dataset"] and cell["model"] in (None, model) and cell["explainer"] in (None, explainer)
+            if model in self.spec.models_of(dataset) and explainer in self.spec.explainers
+        ]
+        shares = [each.share if isinstance(each, ChangedAlerts) else None for each in found]
+        holds = bool(shares) and all(share is not None and share <= self.limit for share in shares)
+        self.retrained += holds
+        return holds
+
+    def _pin(self, *who: str) -> ChangedAlerts | str:
+        """Pin the alerts of a data set, model and explainer once, and set them beside the baseline's."""
+        if who not in self.alerts:
+            try:
+                now = pin(self.study.context(Key("", *who)), self.pinned.get(who))
+                self.results["alerts"] = sorted([*self.results.get("alerts", ()), now], key=axes)
+                self.alerts[who] = ChangedAlerts(self.pinned[who], now) if who in self.pinned else ""
+            except (InputError, NotApplicable) as error:
+                self.alerts[who] = getattr(error, "shareable", str(error)).rstrip(".")
+        return self.alerts[who]
+
+    def _alert_lines(self) -> Iterator[str]:
+        """Pin alerts for a new baseline, or where they tell what has changed, and describe what did."""
+        for cell in all_cells(self.results):
+            if cell["watched"] and (model := cell["model"]) and cell["explainer"]:
+                who, users = axes(cell)[:3], self.spec.models[model].custom or cell["dataset"] not in BUILT_IN
+                drifted = cell["verdict"] == "drifted" and who in self.pinned
+                if self.limit or drifted or (self.spec.baselines.accept and users):
+                    self._pin(*who)
+        for who, found in sorted(self.alerts.items()):
+            if isinstance(found, ChangedAlerts):
+                yield f"{' '.join(who)}: {found}."
+                yield from islice(found.per_class(), MOST_DESCRIBED if len(self.alerts) < MOST_DESCRIBED else 0)
+            elif found:
+                yield f"{' '.join(who)}: no alerts are pinned: {found}."
+        if self.retrained:
+            yield f"{self.retrained} changed cells are within the limit of {self.limit:.0%} on changed reasons."
+        elif self.limit and self.own and not self.pinned:
+            yield "reasons_changed has no effect, as the baseline pins no alerts. Accept a run to pin them."
+
     def _never_applies(self, old: Results) -> str:
         shared = [name for name in self.results["datasets"] if name in old["datasets"]]
         if not shared:
             return f"it has the data {', '.join(old['datasets'])}, and this run {', '.join(self.results['datasets'])}"
-        reasons = [mismatch(old, self.results, name) for name in shared]
+        pinned = {dataset for dataset, *_ in self.pinned}  # their alerts are compared whatever the rows
+        reasons = [mismatch(old, self.results, None if name in pinned else name) for name in shared]
         if all(reasons):
             return reasons[0]
         held = {axes(cell) for cell in all_cells(old) if cell["watched"]}

@@ -105,6 +105,17 @@ class CellResult(CellBaseline):
     expectations: NotRequired[list[dict[str, Any]]]  # each with its name, figure, relation and limit
 
 
+class PinnedAlerts(TypedDict):
+    dataset: str
+    model: str
+    explainer: str
+    columns: dict[str, str]  # those that a flow's hash is made from, each read as a "number" or as "text"
+    top: int
+    rerun: float  # the share of the alerts whose reasons change with another background and other draws
+    reasons: dict[str, dict[str, list[str]]]  # the flows' hashes, by class and by their reasons
+    no_alert: list[str]
+
+
 class GateResult(TypedDict):
     compared: int  # cells
     lines: list[str]  # sentences on what was compared, and what was not
@@ -140,6 +151,7 @@ class _Header(TypedDict):
     packages: dict[str, str]
     metrics: list[str]  # all that the release had, whether or not they ran
     machine: dict[str, Any]
+    alerts: NotRequired[list[PinnedAlerts]]
 
 
 class BaselineFile(_Header):

@@ -60,7 +60,7 @@ class Run:
             "cells": [],
             "analyses": [],
         }
-        self.gate = Gate(spec, self.results)
+        self.gate = Gate(study, self.results)
 
     def record(self, outcome: Outcome) -> CellResult:
         """Give a cell its verdict, and add it to the results."""

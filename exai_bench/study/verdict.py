@@ -40,6 +40,7 @@ class Standing:
     was: CellResult | None = None  # the accepted cell, if the two can be compared
     change: Change | None = None
     obstacle: str = ""  # why it can't be compared, although the user's baseline has it
+    retrained: bool = False  # the model or its data changed, and the pinned alerts kept their reasons well enough
     not_gated: bool = False  # its metric is newer than the user's baseline, or has been redefined since
     accepting: bool = False
 
@@ -73,18 +74,18 @@ def decide(finding: Finding, standing: Standing) -> tuple[Verdict, str]:
         return "drifted", "\n".join([str(standing.change), *misses, HOW_TO_ACCEPT])
     if not unmet:
         return "passed", ""
-    if standing.accepting or all(each.anticipated or _was_accepted(each, standing.was) for each in unmet):
+    if standing.accepting or all(each.anticipated or _was_accepted(each, standing) for each in unmet):
         return "known", "\n".join(misses)
     if standing.not_gated:
         return "known", "\n".join([*misses, "The baseline is older than this check, so it does not fail the run yet."])
     return "failed", "\n".join([*misses, HOW_TO_ACCEPT])
 
 
-def _was_accepted(expectation: Expectation, was: CellResult | None) -> bool:
+def _was_accepted(expectation: Expectation, standing: Standing) -> bool:
     """Tell whether it fell short in the baseline too, or met this very limit there and has moved within tolerance."""
-    if was is None:
+    if (was := standing.was) is None:
         return False
     if expectation.name in was.get("unmet", ()) or ("unmet" not in was and was["verdict"] in ("known", "failed")):
         return True
     figure = was["watched"].get(expectation.name)
-    return not expectation.strict and figure is not None and expectation.holds_for(figure)
+    return not (expectation.strict or standing.retrained) and figure is not None and expectation.holds_for(figure)
