@@ -4,7 +4,7 @@ The score is 0 for k random features, and about 1 for the best k that a greedy s
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -51,6 +51,7 @@ class Group:
     same_on_rerun_interval: Interval | None
     same_after_nudge: float | None
     same_after_nudge_interval: Interval | None
+    reason_shares: dict[str, float] = field(default_factory=dict)  # of every feature that is ever a reason
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,7 @@ class Scored:
             *scaled(self.fixed_list),
             *share(self.same_on_rerun),
             *share(self.same_after_nudge),
+            {self.features[column]: round(float(shares[column]), 3) for column in np.flatnonzero(shares)},
         )
 
     def groups(self, names: np.ndarray) -> dict[str, Group]:

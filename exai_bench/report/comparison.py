@@ -14,7 +14,7 @@ from exai_bench.report.paired import common_count, estimates
 from exai_bench.report.view import View, has_score, member, title, top_features
 from exai_bench.study.alerts import NOTICEABLE, ChangedAlerts, turnover
 from exai_bench.study.drift import EVIDENCE, Change, DriftCheck, changed_packages, measurement, mismatch, obstacle
-from exai_bench.study.results import CellResult, Results, all_cells, axes, find, label, unknown_metrics
+from exai_bench.study.results import CellResult, Results, axes, find, label, unknown_metrics
 
 CURVES: dict[str, tuple[str, str, Callable[[Any], tuple[Sequence[float], Sequence[float]]]]] = {
     "descriptive_accuracy": (
@@ -183,21 +183,21 @@ def _moved_reasons(old: Results, new: Results) -> Iterator[str]:
         if (was := find(old.get("alerts", ()), now)) and (changed := ChangedAlerts(was, now)).share is not None:
             told.add(axes(now))
             yield from (f"{' '.join(axes(now))}: {changed}.", *changed.per_class())
-    for cell in all_cells(new):
-        earlier = find(all_cells(old), cell)
-        if cell["metric"] == "reasons" and earlier and axes(cell)[:3] not in told:
-            before, after = (each.get("detail", {}).get("per_class", {}) for each in (earlier, cell))
-            if before and after and old["datasets"][cell["dataset"]] != new["datasets"][cell["dataset"]]:
-                yield f"{' '.join(axes(cell)[:3])}: the usual reasons, among each run's own alerts."
-                yield from (f"{name}: {_usual_change(before.get(name), after.get(name))}" for name in before | after)
+    for cell in new["analyses"]:
+        earlier = find(old["analyses"], cell) if cell["metric"] == "reasons" and axes(cell)[:3] not in told else None
+        before, after = (each.get("detail", {}).get("per_class", {}) if each else {} for each in (earlier, cell))
+        if before and after:
+            moved = {name: _usual_change(before.get(name), after.get(name)) for name in sorted(before | after)}
+            if any(moved.values()) or mismatch(old, new, cell["dataset"]):
+                yield f"{' '.join(axes(cell)[:3])}: the reasons per class, among each run's own alerts."
+                yield from (f"{name}: {text or 'No reason moved beyond chance.'}" for name, text in moved.items())
 
 
 def _usual_change(before: Any, after: Any) -> str:
     if not (before and after):
-        return f"it has alerts only in the {'old' if before else 'new'} run."
-    least = max(NOTICEABLE, sqrt(1 / before["alerts"] + 1 / after["alerts"]))  # two standard errors at their largest
-    moved = turnover(before["reason_shares"], after["reason_shares"], least) or "No reason moved beyond chance."
-    return f"{before['alerts']} and {after['alerts']} alerts. {moved}"
+        return f"It has alerts only in the {'old' if before else 'new'} run."
+    least = max(NOTICEABLE, 1.25 * sqrt(1 / before["alerts"] + 1 / after["alerts"]))  # 2.5 standard errors or more
+    return turnover(before["reason_shares"], after["reason_shares"], least)
 
 
 def _same(view: View, cell: CellResult) -> CellResult | None:
