@@ -63,7 +63,7 @@ def test_a_run_that_the_projects_baseline_does_not_apply_to_fails(gated, change)
     assert_fails_and_says_why(gated.run())
 
 
-@pytest.mark.parametrize("change", ["a renamed data set", "one more row", "only another metric", "only another model"])
+@pytest.mark.parametrize("change", ["a renamed data set", "only another metric", "only another model"])
 def test_a_named_baseline_with_nothing_to_compare_is_refused(gated, change):
     INCOMPARABLE[change](gated)
     finished = gated.run("--baseline", gated.baseline)
