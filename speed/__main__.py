@@ -6,21 +6,27 @@ import sys
 from pathlib import Path
 
 from exai_bench.errors import InputError
-from speed import designs, explainers, loading, rivals, runs
+from speed import designs, explainers, loading, rivals, runs, users
 from speed.inputs import Inputs
 
 PARTS = {
     "explainers": explainers.measure,
     "rivals": rivals.measure,
     "designs": designs.measure,
+    "models": users.models,
+    "functions": users.functions,
+    "alerts": users.alerts,
     "startup": runs.startup,
     "quick": runs.quick,
+    "wide": runs.wide,
+    "own-quick": runs.own_quick,
+    "own-standard": runs.own_standard,
     "verdicts": runs.verdicts,
     "loading": loading.measure,
     "standard": runs.standard,
     "stock": runs.stock,
 }
-LONG = ["designs", "verdicts", "standard", "stock"]
+LONG = ["designs", "own-standard", "verdicts", "standard", "stock"]
 
 
 def main() -> int:

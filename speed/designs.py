@@ -7,19 +7,18 @@ import numpy as np
 
 from exai_bench.accelerated import accelerated, attribute
 from exai_bench.data import Dataset
-from exai_bench.explainers import KernelShap
 from exai_bench.metrics.ranking import importance, top_count
 from exai_bench.metrics.stability import features_used, intersection
 from exai_bench.seeds import derive, generator
 from speed.figure import Figure
-from speed.inputs import KERNEL_MODELS, PROFILE, Inputs, rows, task
+from speed.inputs import KERNEL_MODELS, KERNEL_SHAP, PROFILE, Inputs, rows, task
 
 INDEPENDENT = 2**31  # as many as there are row seeds
 SEEDS = {"ada": 5, "mlp": 5, "svm": 5, "knn": 2}
 
 
 def measure(inputs: Inputs) -> Iterator[Figure]:
-    """global stability with shared and with independent coalitions, as means over seeds."""
+    """Global stability with shared and with independent coalitions, as means over seeds."""
     for data in inputs.datasets():
         for model in KERNEL_MODELS:
             shared, independent = (
@@ -32,9 +31,9 @@ def measure(inputs: Inputs) -> Iterator[Figure]:
 
 
 def stability(data: Dataset, model: str, seed: int, designs: int) -> float:
-    runs = []
+    runs, explainer = [], KERNEL_SHAP.under(replace(PROFILE, designs=designs))
     for run in (derive(seed, run) for run in range(PROFILE.runs)):
-        work = replace(task(data, model, run), profile=replace(PROFILE, designs=designs))
-        runs.append(importance(attribute(KernelShap, work, rows(data, run)).values))
+        work = task(data, model, run)
+        runs.append(importance(attribute(explainer, work, rows(data, run)).values))
     used = features_used(accelerated(work.model).predict_proba, data.X_train, generator(seed, "used"))
     return intersection(np.array(runs), max(1, min(top_count(len(data.features)), used)))

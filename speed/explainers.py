@@ -11,17 +11,17 @@ import numpy as np
 from exai_bench.accelerated import attribute
 from exai_bench.accelerated.dispatch import TOLERANCE, difference
 from exai_bench.arrays import Floats
-from exai_bench.explainers import Builder, KernelShap, Lime, Task, shap
+from exai_bench.explainers import Builder, Task
 from exai_bench.models import MODELS
 from speed.figure import Figure
-from speed.inputs import Inputs, rows, task
+from speed.inputs import KERNEL_SHAP, LIME, SHAP, Inputs, rows, task
 
 KERNEL_GOALS = {"ada": 50, "mlp": 20, "svm": 10, "knn": 10}
 LIBRARY_SECONDS = 1.5  # before and again after our turn, so that a change in the machine's load meets both
 
 
 @dataclass(frozen=True)
-class Race:
+class Comparison:
     ours: float  # CPU seconds a row
     theirs: float
     library_rows: int
@@ -38,10 +38,10 @@ def measure(inputs: Inputs) -> Iterator[Figure]:
         X = rows(data)
         kernel, lime = {}, {}
         for name, goal in KERNEL_GOALS.items():
-            kernel[name] = race(KernelShap, task(data, name), X)
+            kernel[name] = compare(KERNEL_SHAP, task(data, name), X)
             yield kernel[name].figure(f"{data.name}: Kernel SHAP on {name}", goal)
         for name in MODELS:
-            lime[name] = race(Lime, task(data, name), X)
+            lime[name] = compare(LIME, task(data, name), X)
             yield lime[name].figure(f"{data.name}: LIME on {name}", 2)
         mean = geometric_mean(each.theirs / each.ours for each in lime.values())
         yield Figure(f"{data.name}: LIME, geometric mean", mean, "×", at_least=4)
@@ -50,13 +50,13 @@ def measure(inputs: Inputs) -> Iterator[Figure]:
         for name in MODELS:
             if name not in KERNEL_GOALS:
                 start = process_time()
-                found = attribute(shap, task(data, name), X)
+                found = attribute(SHAP, task(data, name), X)
                 work, each = f"{data.name}: {found.algorithm} on {name}", (process_time() - start) / len(X)
                 yield Figure(work, each * 1e3, " ms", note="a row; goal: no slower, and it is the library's own call")
 
 
-def race(build: Builder, task: Task, X: Floats) -> Race:
-    """The library is timed on as many rows as fit its budget, and its set-up is spread over all."""
+def compare(build: Builder, task: Task, X: Floats) -> Comparison:
+    """Time both ways. The library gets as many rows as fit its budget, and its set-up is spread over all."""
     attribute(build, task, X[:1])  # imports the library
     classes = task.model.predict(X)
     start = process_time()
@@ -71,14 +71,14 @@ def race(build: Builder, task: Task, X: Floats) -> Race:
         return process_time() - start
 
     spent = library_turn()
-    ours, found = accelerated(build, task, X)
+    ours, found = time_accelerated(build, task, X)
     spent += library_turn()
     gap = difference(found[: len(theirs)], np.array(theirs))
-    return Race(ours, set_up / len(X) + spent / len(theirs), len(theirs), gap)
+    return Comparison(ours, set_up / len(X) + spent / len(theirs), len(theirs), gap)
 
 
-def accelerated(build: Builder, task: Task, X: Floats) -> tuple[float, Floats]:
-    """CPU seconds a row, and the values. Nothing is ready beforehand but imports and numba's compiled code."""
+def time_accelerated(build: Builder, task: Task, X: Floats) -> tuple[float, Floats]:
+    """Return CPU seconds a row, and the values. Only imports and numba's compiled code are ready beforehand."""
     from exai_bench.accelerated.kernel_shap import design
 
     attribute(build, task, X[:1])

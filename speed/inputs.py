@@ -8,13 +8,14 @@ from pathlib import Path
 from exai_bench.arrays import Floats
 from exai_bench.data import Dataset, load, locate, present
 from exai_bench.data.sampling import balanced
-from exai_bench.explainers import Task
+from exai_bench.explainers import EXPLAINERS, Task
 from exai_bench.models import MODELS, Model
 from exai_bench.profile import Profile
 from exai_bench.seeds import generator
 from exai_bench.threads import one_thread
 
 PROFILE = Profile.named("standard")
+KERNEL_SHAP, LIME, SHAP = (EXPLAINERS[name].under(PROFILE) for name in ("kernel-shap", "lime", "shap"))
 KERNEL_MODELS = ["ada", "mlp", "svm", "knn"]
 
 
@@ -37,7 +38,7 @@ class Inputs:
 
 
 def task(data: Dataset, model: str, seed: int = 0) -> Task:
-    return Task(_trained(data, model), data, PROFILE, seed)
+    return Task(_trained(data, model), data, seed)
 
 
 def rows(data: Dataset, seed: int = 0) -> Floats:

@@ -17,12 +17,13 @@ SAMPLE_SECONDS = 0.1
 @dataclass(frozen=True)
 class Usage:
     seconds: float  # by the clock
+    cpu_seconds: float  # of all its processes
     gigabytes: float  # the most that any one process held
 
 
 def run(*command: str | Path, fine: tuple[int, ...] = (0,), **environment: str) -> Usage:
     with tempfile.TemporaryFile("w+") as output:
-        start, peak = time.perf_counter(), 0
+        start, cpu_start, peak = time.perf_counter(), _cpu_of_children(), 0
         process = subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=output, stderr=output)
         while process.returncode is None:
             with suppress(psutil.NoSuchProcess):
@@ -36,4 +37,9 @@ def run(*command: str | Path, fine: tuple[int, ...] = (0,), **environment: str) 
             raise SystemExit(
                 f"{output.read()[-4_000:]}\n{' '.join(map(str, command))} exited with {process.returncode}."
             )
-    return Usage(seconds, peak / 1e9)
+    return Usage(seconds, _cpu_of_children() - cpu_start, peak / 1e9)
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -8,13 +8,13 @@ from time import process_time
 import numpy as np
 
 from exai_bench.arrays import Floats
-from exai_bench.explainers import KernelShap, Task
+from exai_bench.explainers import Task
 from exai_bench.explainers.shap import count_coalitions
-from speed.explainers import LIBRARY_SECONDS, accelerated
+from speed.explainers import LIBRARY_SECONDS, time_accelerated
 from speed.figure import Figure
-from speed.inputs import KERNEL_MODELS, Inputs, rows, task
+from speed.inputs import KERNEL_MODELS, KERNEL_SHAP, PROFILE, Inputs, rows, task
 
-Game = Callable[[Floats], Floats]  # coalitions × features -> each coalition's worth
+Game = Callable[[Floats], Floats]  # coalitions × features -> each coalition's value
 OUR_ROWS = {"knn": 20}  # fewer than all, to keep this part short
 
 
@@ -32,18 +32,18 @@ def with_captum(game: Game, features: int, budget: int) -> None:
     explainer.attribute(torch.ones(1, features), baselines=0, n_samples=budget, perturbations_per_eval=budget)
 
 
-RIVALS = {"shapiq": with_shapiq, "captum": with_captum}
+LIBRARIES = {"shapiq": with_shapiq, "captum": with_captum}
 
 
 def measure(inputs: Inputs) -> Iterator[Figure]:
-    """how many times our CPU time shapiq and Captum take for Kernel SHAP, on the first data set."""
-    installed = {name: explain for name, explain in RIVALS.items() if find_spec(name)}
-    for name in RIVALS.keys() - installed.keys():
+    """How many times our CPU time shapiq and Captum take for Kernel SHAP, on the first data set."""
+    installed = {name: explain for name, explain in LIBRARIES.items() if find_spec(name)}
+    for name in LIBRARIES.keys() - installed.keys():
         print(f"  {name} is not installed.")
     for data in inputs.datasets():
         for model in KERNEL_MODELS if installed else []:
             work, X = task(data, model), rows(data)[: OUR_ROWS.get(model)]
-            ours, _ = accelerated(KernelShap, work, X)
+            ours, _ = time_accelerated(KERNEL_SHAP, work, X)
             for name, explain in installed.items():
                 theirs, count = _time(explain, work, X)
                 note = f"{ours * 1e3:.1f} against {theirs * 1e3:,.0f} ms a row ({len(X)} and {count} rows)"
@@ -57,14 +57,16 @@ def _time(explain: Callable[[Game, int, int], None], task: Task, X: Floats) -> t
         explain(lambda masks: np.sum(masks, axis=1, dtype=float), features, 4 * features)  # warms it up
         start = process_time()
         while count < len(X) and process_time() - start < LIBRARY_SECONDS:
-            explain(_game(task, X[count], classes[count]), features, count_coalitions(task.profile, features))
+            explain(_game(task, X[count], classes[count]), features, count_coalitions(PROFILE.coalitions, features))
             count += 1
     return (process_time() - start) / count, count
 
 
 def _game(task: Task, row: Floats, explained: int) -> Game:
-    def worth(masks: Floats) -> Floats:
-        probes = np.where(masks[:, None], row, task.background).reshape(-1, len(row))
-        return task.model.predict_proba(probes)[:, explained].reshape(len(masks), -1).mean(axis=1)
+    background = task.background(PROFILE.background_rows)
 
-    return worth
+    def coalition_values(masks: Floats) -> Floats:
+        masked = np.where(masks[:, None], row, background).reshape(-1, len(row))
+        return task.model.predict_proba(masked)[:, explained].reshape(len(masks), -1).mean(axis=1)
+
+    return coalition_values
