@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
-from threadpoolctl import ThreadpoolController
 
 from exai_bench import accelerated
 from exai_bench import data as loading
@@ -41,7 +40,6 @@ class AlertExplainer:
             except NotApplicable as reason:
                 raise InputError(f"{self.name} can't explain this model: {reason}.") from None
         self.algorithm, self.units = self._ready.explainer.algorithm, self._ready.explainer.units
-        self._thread_pools = ThreadpoolController()  # finding them takes longer than explaining an alert
 
     @classmethod
     def of(cls, spec: StudySpec) -> "AlertExplainer":
@@ -81,7 +79,7 @@ class AlertExplainer:
         X = self.data.encode(frame)
         classes, values = np.zeros(0, int), X
         if len(X):
-            with one_thread(self._thread_pools):
+            with one_thread():
                 classes = self.model.predict(X)
                 values = self._ready.values(X, classes)
         columns = top_reasons(values, top)

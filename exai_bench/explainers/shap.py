@@ -11,6 +11,7 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.errors import InputError
 from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, global_seed, of_class
 from exai_bench.models.base import ModelInternals
+from exai_bench.profile import Profile
 from exai_bench.progress import progress
 from exai_bench.seeds import derive
 from exai_bench.specs import Parameter
@@ -24,11 +25,13 @@ class KernelShap(Explainer):
     def __init__(self, task: Task, *, coalitions: int | str, background: int, designs: int) -> None:
         import shap
 
-        self.task, self.coalitions, self.designs = task, coalitions, designs
+        count = count_coalitions(coalitions, len(task.data.features))
+        self.task, self.designs = task, designs
+        self.coalitions = coalitions if count == coalitions else "auto"
         self.background = task.background(background)
         self.background_rows = len(self.background)
         self.library = shap.KernelExplainer(task.model.predict_proba, self.background)
-        self.probe_budget = count_coalitions(coalitions, len(task.data.features)) * self.background_rows + 1
+        self.probe_budget = count * self.background_rows + 1
 
     def options(self) -> dict[str, Any]:
         return {"nsamples": self.coalitions, "l1_reg": False}
@@ -127,13 +130,17 @@ def suitable_shap(task: Task, kernel: Callable[..., Explainer] = KernelShap, **p
 
 
 def count_coalitions(coalitions: int | str, features: int) -> int:
-    """Return the coalitions per row. They come in complementary pairs, and each feature needs a pair to be solved."""
-    count = 2 * features + 2048 if isinstance(coalitions, str) else coalitions
-    smallest = min(2 * features, 2**features - 2)
+    """Return the coalitions per row. They come in complementary pairs, and each feature needs a pair to be solved.
+
+    A table that is too wide for `quick` gets the library's default. Any other number that is too small is refused.
+    """
+    default, smallest = 2 * features + 2048, min(2 * features, 2**features - 2)
+    count = default if isinstance(coalitions, str) else coalitions
     if count < smallest:
+        if count == Profile.named("quick").coalitions:
+            return default
         raise InputError(
-            f"Kernel SHAP can't solve for {features} features with {count} coalitions; use {smallest} or more. "
-            "Set coalitions under [profile] in exai.toml, or choose the standard profile."
+            f"Kernel SHAP can't solve for {features} features with {count} coalitions; use {smallest} or more."
         )
     return count
 

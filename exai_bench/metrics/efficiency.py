@@ -19,10 +19,11 @@ from exai_bench.data.sampling import balanced
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context, Timer
 from exai_bench.metrics.ranking import importance, zero_degenerate_rows
-from exai_bench.models.base import Watched
+from exai_bench.models.base import Model, Watched
 from exai_bench.seeds import generator
 from exai_bench.specs import Parameter
 
+SAMPLE_ROWS = 1_000  # on which the model's speed is estimated
 ROUNDS = 3  # per row count, if the budget has room
 
 
@@ -101,14 +102,37 @@ def traced_peak(call: Callable[[], None]) -> int:
         tracemalloc.stop()
 
 
+class Indifferent(Model):
+    """Gives every class the same probability, at once."""
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.full((len(X), self.classes), 1 / self.classes)
+
+
+def warm_up(context: Context, X: Floats, budget: float) -> tuple[float, int]:
+    """Explain one row, and return an estimate of its seconds and the traced peak of memory.
+
+    If the model alone would overrun the budget on that row, a stand-in answers, so that the row is paid for only once.
+    """
+    probes = context.explainer(context.task()).probe_budget or 0  # this also imports the library
+    job, sample = Job(context, X), context.data.X_train[:SAMPLE_ROWS]
+    start = time.perf_counter()
+    context.model.predict_proba(sample)
+    in_model = (time.perf_counter() - start) / len(sample) * probes
+    if in_model > max(budget, 1):
+        job.task = replace(job.task, model=Indifferent(len(context.data.classes)))
+    start = time.perf_counter()
+    peak = traced_peak(job)
+    return max(in_model, time.perf_counter() - start), peak
+
+
 def measure(context: Context, *, counts: list[int], budget: float) -> Efficiency:
     data, left = context.data, budget
     X = data.X_test[np.resize(balanced(data.y_test, max(counts), generator(context.seed, "timing")), max(counts))]
-    context.explainer(context.task())  # imports the library
-    warm_up = Job(context, X[:1])
-    start = time.perf_counter()
-    peak = traced_peak(warm_up)
-    setup, per_row = 0.0, time.perf_counter() - start
+    setup, (per_row, peak) = 0.0, warm_up(context, X[:1], budget)
 
     timings: list[Timing] = []
     with memory_growth() as growth:

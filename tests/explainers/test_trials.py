@@ -128,6 +128,15 @@ def test_too_few_coalitions_are_refused_with_the_smallest_budget(explain, datase
         explain("shap", MODELS["svm"](data, 0), data, data.X_test[:1], coalitions=20)
 
 
+def test_a_table_too_wide_for_quick_gets_enough_coalitions(explain, dataset_of):
+    y = np.arange(200) % 2
+    data = dataset_of(np.random.default_rng(0).random((200, 260)) + 5 * np.outer(y, np.arange(260) == 7), y)
+    found = explain("shap", MODELS["ada"](data, 0), data, data.X_test[:1], background_rows=4)
+
+    assert found.values.argmax() == 7
+    assert found.additivity_gap < 1e-6
+
+
 def test_lightgbm_takes_any_column_name(square):
     data = replace(square, features=["bytes, fwd [s]", '"', "{", "a:b", "é"])
 

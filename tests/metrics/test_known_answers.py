@@ -1,12 +1,14 @@
 """Answers worked out on paper."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 
 from exai_bench.cache import Cache
-from exai_bench.explainers import Explainer, ExplainerSpec
+from exai_bench.explainers import EXPLAINERS, Explainer, ExplainerSpec
 from exai_bench.metrics import (
     biased_rule,
     classifier,
@@ -202,6 +204,26 @@ def test_efficiency_takes_set_up_apart_and_keeps_to_its_budget(
     assert (found.score, found.setup_seconds) == approx((0.1, 0.5))
     assert [(each.rows, each.rows_sent) for each in found.timings] == [(1, 7), (10, 7)]
     assert found.not_timed == [100]
+
+
+def test_efficiency_pays_only_once_for_a_row_that_overruns_the_budget(
+    small_data, small_profile, model_of, monkeypatch, tmp_path
+):
+    clock = [0.0]
+    monkeypatch.setattr(efficiency.time, "perf_counter", lambda: clock[0])
+
+    def slow(X):
+        clock[0] += 0.01 * len(X)
+        return np.eye(len(small_data.classes))[(X[:, 0] > 9).astype(int)]
+
+    model = ModelSpec(name="slow", train=lambda data, seed: model_of(slow), version=None)
+    lime = EXPLAINERS["lime"].under(replace(small_profile, lime_samples=2_000))
+    context = Context(small_data, small_profile, 0, Cache(tmp_path), model_spec=model, explainer_spec=lime)
+    found = efficiency.measure(context, counts=[1, 10], budget=5)
+
+    assert (found.score, found.not_timed) == (approx(20), [10])
+    assert found.peak_bytes > 0
+    assert clock[0] < 30
 
 
 def test_memory_that_a_call_takes_is_seen():
