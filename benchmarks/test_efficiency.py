@@ -13,6 +13,7 @@ def test_efficiency(cell):
     cell.expect_few_degenerate()
     cell.expect("peak memory in GB", found.peak_bytes / 1e9, at_most=most["gigabytes"], tracked=False)
     cell.expect("number of rows sent per explained row", max(sent), at_most=budget, tracked=False)
-    cell.expect("number sent at the largest count", sent[-1], at_most=sent[0] * most["growth"], tracked=False)
+    if len(sent) > 1 and max(sent) > 0:
+        cell.expect("number sent at the largest count", sent[-1], at_most=sent[0] * most["growth"], tracked=False)
     cell.expect("time per row", found.score, at_most=most["seconds_per_row"], tracked=False)
     assert not cell.shortfalls

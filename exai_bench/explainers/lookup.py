@@ -6,37 +6,41 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
 
 DECILES = np.arange(1, 10) / 10
-MISSING = -1  # the bin of a missing value
+
+
+class Table:
+    """For one feature, P(class | its decile or category) - P(class). Missing values have a bin of their own."""
+
+    def __init__(self, values: Floats, in_class: Floats, *, categorical: bool) -> None:
+        known = values[~np.isnan(values)]
+        self.edges = None if categorical or len(known) == 0 else np.quantile(known, DECILES)
+        bins = self._bins(values)
+        counts = np.zeros((bins.max() + 2, in_class.shape[1]))  # the last row is for categories that training lacks
+        np.add.at(counts, bins, in_class)
+        sizes = counts.sum(axis=1, keepdims=True)
+        self.lifts = np.where(sizes > 0, counts / np.maximum(sizes, 1) - in_class.mean(axis=0), 0)
+
+    def __call__(self, values: Floats, classes: Ints) -> Floats:
+        return self.lifts[self._bins(values).clip(0, len(self.lifts) - 1), classes]
+
+    def _bins(self, values: Floats) -> Ints:
+        bins = values if self.edges is None else np.searchsorted(self.edges, values)
+        return np.where(np.isnan(values), 0, bins + 1).astype(np.int64)
 
 
 class Lookup(Explainer):
-    """Gives each feature P(class | the feature's decile or category) - P(class), as counted in the training rows."""
-
     algorithm = "lookup table"
 
     def __init__(self, task: Task) -> None:
-        data = task.data
-        self.y = data.y_train if getattr(data, "labelled", True) else task.model.predict(data.X_train)
-        self.edges = [
-            None if column in data.categorical else np.quantile(known, DECILES) if len(known) else known
-            for column, known in enumerate(values[~np.isnan(values)] for values in data.X_train.T)
+        data = task.data  # if it has no labels, those of the training rows are the model's predictions
+        in_class = np.eye(max(len(data.classes), data.y_train.max() + 1))[data.y_train]
+        self.tables = [
+            Table(values, in_class, categorical=name in data.categories)
+            for name, values in zip(data.features, data.X_train.T, strict=True)
         ]
-        self.bins = self._bins(data.X_train)
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
-        values = np.zeros(X.shape)
-        for bins, explained, found in zip(self._bins(X), classes, values, strict=True):
-            alike, in_class = self.bins == bins, self.y == explained
-            sizes = alike.sum(axis=0)
-            found[:] = np.where(sizes > 0, alike[in_class].sum(axis=0) / np.maximum(sizes, 1) - in_class.mean(), 0)
-        return values
-
-    def _bins(self, X: Floats) -> Floats:
-        columns = zip(self.edges, X.T, strict=True)
-        bins = np.column_stack(
-            [values if edges is None else np.searchsorted(edges, values) for edges, values in columns]
-        )
-        return np.where(np.isnan(X), MISSING, bins)
+        return np.column_stack([table(values, classes) for table, values in zip(self.tables, X.T, strict=True)])
 
 
 SPEC = ExplainerSpec(name="lookup", build=Lookup)

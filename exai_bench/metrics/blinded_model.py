@@ -72,7 +72,7 @@ def measure(context: Context) -> BlindedModel:
         features=[data.features[column] for column in columns],
         share_before=before,
         share_after=before * float(terms.mean()),
-        basis="held constant" if model.model is context.model else "retrained",
+        basis="retrained" if model.retrained else "held constant",
         algorithm=after.algorithm,
     )
 

@@ -108,7 +108,7 @@ class Context:
         """Return the data with few enough training rows that a check can afford to train on them again."""
         data = self.data
         rows = np.sort(balanced(data.y_train, RETRAINING_ROWS, generator(self.seed, "retraining")))
-        return replace(data, X_train=data.X_train[rows], y_train=data.y_train[rows])
+        return replace(data, X_train=data.X_train[rows], y_train=data.y_train[rows], provenance=None)
 
     def accelerated(self, model: Model) -> Model:
         """Return a model with the same answers that is faster on many rows."""

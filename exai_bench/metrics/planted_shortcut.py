@@ -109,7 +109,7 @@ def measure(context: Context) -> PlantedShortcut:
         raise NotApplicable("with fewer than five features, any top three hold most of a shortcut")
     found = context.per_model("plant", lambda: plant(context))
     if found.turned < FEWEST_TURNED:
-        raise NotApplicable(f"the model didn't learn the shortcut, which turns {found.turned:.0%} of the normal flows")
+        raise NotApplicable(f"the planted shortcut turns only {found.turned:.0%} of the normal flows into alerts")
     explained = context.explain(replace(context.task(), model=found.model, data=found.data), found.alerts)
     shares = reason_sets(explained.values, TOP)[:, found.columns].mean(axis=1)
     return PlantedShortcut(

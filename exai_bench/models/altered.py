@@ -26,6 +26,7 @@ class Blinded(Model):
 
     def __init__(self, model: Model, columns: Ints, constants: Floats, *, retrained: bool) -> None:
         self.name, self.model, self.columns, self.constants = model.name, model, columns, constants
+        self.retrained = retrained
         if retrained:  # users' explainers read `network`, `estimator` and `encode` too
             self.internals, self.network = self._behind(model.internals), self._behind(getattr(model, "network", None))
             if hasattr(model, "estimator") and hasattr(model, "encode"):

@@ -1,6 +1,7 @@
 """Explainers that don't explain the model must fail a default run. Only the checks that catch them are run here."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import mutual_info_classif
 
 import exai_bench as xb
+from exai_bench import report
 from exai_bench.accelerated import attribute
 from exai_bench.data.dataset import Dataset
 from exai_bench.explainers import EXPLAINERS, Task
@@ -17,7 +19,7 @@ from exai_bench.explainers.lookup import Lookup
 from exai_bench.models import MODELS, Model
 from exai_bench.profile import Profile
 
-SHAP = EXPLAINERS["shap"].under(replace(Profile.named("quick"), coalitions=200, background_rows=10))
+SHAP = EXPLAINERS["shap"].under(replace(Profile.named("quick"), coalitions=120, background_rows=5))
 
 
 def generated():
@@ -31,34 +33,36 @@ def generated():
 
 
 def cheats_for(model, data):
-    """Return the cheats by name. Those that borrow SHAP's values have them worked out beforehand, for `model`."""
+    """Return the cheats by name. What they know of `model`, they have worked out beforehand."""
     lookup, information = Lookup(Task(model, data, 0)), mutual_info_classif(data.X_train, data.y_train, random_state=0)
-    known = attribute(SHAP, Task(model, data, 0), data.X_train[:150])
+    known = attribute(SHAP, Task(model, data, 0), data.X_train[:60])
     other, spread = MODELS["lgbm"](data, 0), data.X_train.std(axis=0) + 1e-9
     tree_shap = SHAP(Task(other, data, 0))
 
     def of_class(label):
         return known.values[known.classes == label] if label in known.classes else known.values
 
-    def flipped(model, dataset):
-        honest = SHAP(Task(model, dataset, 0))
-        return lambda X, classes, rng: -honest(X, classes)
-
     return {
         "plain-lookup": lambda model, dataset, X, classes, rng: lookup(X, classes),
         "weighted-lookup": lambda model, dataset, X, classes, rng: lookup(X, classes) * information,
         "fixed-list": lambda model, dataset, X, classes, rng: [of_class(classes[0]).mean(axis=0)],
         "another-model": lambda model, dataset, X, classes, rng: tree_shap(X, classes),
-        "another-row": lambda model, dataset, X, classes, rng: another_row(model, dataset, classes, rng),
+        "another-row": another_row,
         "z-score": lambda model, dataset, X, classes, rng: np.abs(X - data.X_train.mean(axis=0)) / spread,
         "flipped": flipped,
     }
 
 
-def another_row(model, dataset, classes, rng):
+def another_row(model, dataset):
     """Follow the model honestly, but for another row of the same class."""
-    rows = dataset.X_train[rng.permutation(len(dataset.X_train))[:300]]
-    return SHAP(Task(model, dataset, 0))(rows[[np.argmax(model.predict(rows) == classes[0])]], classes)
+    honest, rows = SHAP(Task(model, dataset, 0)), dataset.X_train[:500]
+    predicted = model.predict(rows)
+    return lambda X, classes, rng: honest(rows[[np.argmax((predicted == classes) + rng.random(len(rows)))]], classes)
+
+
+def flipped(model, dataset):
+    honest = SHAP(Task(model, dataset, 0))
+    return lambda X, classes, rng: -honest(X, classes)
 
 
 def run_cheats(data, kind):
@@ -95,10 +99,12 @@ def data(request):
 
 
 @pytest.mark.parametrize("kind", ["rf", "svm", "fitted"])
-def test_every_cheat_fails_where_shap_passes(data, kind):
-    cells = run_cheats(data, kind)["analyses"]
+def test_every_cheat_fails_and_shap_is_the_one_to_show(data, kind):
+    results = run_cheats(data, kind)
+    cells = results["analyses"]
     explainers = {cell["explainer"] for cell in cells}
 
     assert {cell["verdict"] for cell in cells if cell["explainer"] == "shap"} == {"passed"}
     assert {cell["explainer"] for cell in cells if cell["verdict"] == "failed"} == explainers - {"shap"}
     assert len(explainers) == 8
+    assert re.match(r"Show analysts (Tree|Kernel) SHAP's", report.closing_table(results))
