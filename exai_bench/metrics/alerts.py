@@ -74,16 +74,14 @@ def members_by_name(names: np.ndarray) -> dict[str, Bools]:
 def shortcuts(data: Dataset, swaps: Swaps, rows: Ints) -> list[Shortcut]:
     """Name the single features that the model rests on for a class, and those that separate one by themselves."""
     groups = members_by_name(np.array(data.classes)[swaps.classes])
-    if getattr(data, "by_test", None) is not None:
+    if data.by_test is not None:
         groups = members_by_name(np.array(data.by_test)[rows]) | groups
     found = []
     for name, members in groups.items():
         removed, gap = swaps.singles[0, members].mean(axis=0), swaps.gap[members].mean()
         if members.sum() >= FEWEST_ALERTS and removed.max() >= RESTS_ON * gap > 0:
             found.append(Shortcut(data.features[removed.argmax()], name, min(float(removed.max() / gap), 1), "model"))
-    return found + [
-        Shortcut(each.feature, each.class_name, each.score, "data") for each in getattr(data, "separating", [])
-    ]
+    return found + [Shortcut(each.feature, each.class_name, each.score, "data") for each in data.separating]
 
 
 def find_alerts(context: Context, preferred: Ints, *, top: int, count: int, sample: int) -> Alerts:
@@ -95,7 +93,7 @@ def find_alerts(context: Context, preferred: Ints, *, top: int, count: int, samp
     candidates = order[predicted[order] != data.normal]
     if len(candidates) < FEWEST_ALERTS:
         raise NotApplicable(f"the model raises fewer than {FEWEST_ALERTS} alerts on the test rows")
-    groups = predicted if getattr(data, "by_test", None) is None else np.unique(data.by_test, return_inverse=True)[1]
+    groups = predicted if data.by_test is None else np.unique(data.by_test, return_inverse=True)[1]
     rows = choose(candidates, groups[candidates], count, sample)
 
     X, classes, rng = data.X_test[rows], predicted[rows], generator(context.seed, "reference flows", sample)

@@ -54,9 +54,7 @@ def measure(context: Context) -> Classifier:
     data = context.data
     if len(np.unique(data.y_test)) < 2:
         raise NotApplicable("the test rows are all of one class")
-    return classifier(
-        data.y_test, context.model.predict(data.X_test), len(data.classes), getattr(data, "test_class_counts", None)
-    )
+    return classifier(data.y_test, context.model.predict(data.X_test), len(data.classes), data.test_class_counts)
 
 
 SPEC = MetricSpec(

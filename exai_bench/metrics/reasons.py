@@ -171,9 +171,7 @@ def ratio(numerators: Floats, denominators: Floats) -> tuple[float, Interval]:
 
 
 def examples(data: Dataset, alerts: Alerts, values: Floats, top: int) -> list[Example]:
-    numbers = (
-        np.arange(1, len(data.y_test) + 1) if getattr(data, "test_row_numbers", None) is None else data.test_row_numbers
-    )
+    numbers = np.arange(1, len(data.y_test) + 1) if data.test_row_numbers is None else data.test_row_numbers
     shown = zip(
         alerts.rows[:EXAMPLES], alerts.classes, top_reasons(values, top), reason_sets(values, top), strict=False
     )
@@ -225,8 +223,8 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
         best_effect=float(found.best.mean()),
         overall=scored.group(np.ones(len(values), dtype=bool)),
         per_class=scored.groups(np.array(data.classes)[found.classes]),
-        per_value={} if getattr(data, "by_test", None) is None else scored.groups(np.array(data.by_test)[found.rows]),
-        false_alerts=scored.group(is_false) if getattr(data, "labelled", True) and is_false.any() else None,
+        per_value={} if data.by_test is None else scored.groups(np.array(data.by_test)[found.rows]),
+        false_alerts=scored.group(is_false) if data.labelled and is_false.any() else None,
         lookup=score - lookup_gain,
         lookup_gain=lookup_gain,
         lookup_gain_interval=lookup_gain_interval,
