@@ -19,7 +19,7 @@ from exai_bench.metrics.ranking import Explanations
 from exai_bench.models import Model, ModelSpec
 from exai_bench.profile import Profile
 from exai_bench.progress import step
-from exai_bench.seeds import derive, generator
+from exai_bench.seeds import derive, digest, generator
 from exai_bench.threads import one_thread
 
 T = TypeVar("T")
@@ -193,7 +193,9 @@ class Context:
         if self.metric is None:
             return ()
         reads_sampling = self.metric.reads_explanations or self.metric.samples_rows
-        return self.metric.cache_key, [getattr(self.profile, key) for key in SAMPLING if reads_sampling]
+        sampling = [getattr(self.profile, key) for key in SAMPLING if reads_sampling]
+        data = self.data  # a record may quote what the data's fingerprint leaves out
+        return self.metric.cache_key, sampling, digest(data.by_test, data.test_row_numbers, data.test_class_counts)
 
     def _cached(
         self,

@@ -72,7 +72,7 @@ class Job:
         rows = len(self.X)
         seconds = timer(self, rows, rounds)
         per_row = [(total - setup) / rows for total, setup in zip(seconds, self.setups[:rounds], strict=True)]
-        return Timing(rows, median(seconds), median(self.setups), per_row, sum(self.sent) / rows)
+        return Timing(rows, median(seconds), median(self.setups[:rounds]), per_row, sum(self.sent) / rows)
 
 
 @contextmanager

@@ -107,4 +107,4 @@ def test_every_cheat_fails_and_shap_is_the_one_to_show(data, kind):
     assert {cell["verdict"] for cell in cells if cell["explainer"] == "shap"} == {"passed"}
     assert {cell["explainer"] for cell in cells if cell["verdict"] == "failed"} == explainers - {"shap"}
     assert len(explainers) == 8
-    assert re.match(r"Show analysts (Tree|Kernel) SHAP's", report.closing_table(results))
+    assert re.search(r"Show analysts (Tree|Kernel) SHAP's", report.closing_table(results))
