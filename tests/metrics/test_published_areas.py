@@ -1,9 +1,9 @@
 """Curves and areas of Arreche et al. (IEEE Access, 2024), from the authors' repository ogarreche/XAI_metrics."""
 
 import pytest
-from exai_bench.metrics.stats import area
 
 from exai_bench.metrics.sparsity import THRESHOLDS
+from exai_bench.metrics.stats import area
 
 CICIDS_KS = [0, 5, 10, 20, 40, 70]
 CURVES = {

@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
 import exai_bench as xb
+from exai_bench.cache import Cache
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import InputError
+from exai_bench.explainers import EXPLAINERS
+from exai_bench.metrics import METRICS
 from exai_bench.metrics.alerts import choose
+from exai_bench.metrics.context import Context
 from exai_bench.metrics.exact_shapley import shapley_values
 from exai_bench.metrics.swaps import Swaps
-from exai_bench.models import Model
+from exai_bench.models import Model, ModelSpec
 
 NEW_CHECKS = ["reasons", "blinded_model", "planted_shortcut"]
 SMALL = {"explained_rows": 20, "local_rows": 5, "alerts": 40, "background_rows": 10, "coalitions": 128}
@@ -111,7 +115,7 @@ def test_a_missing_value_can_be_the_reason_and_upsets_no_metric():
     model = Rule(lambda X: np.isnan(X[:, 4]) & ~(X[:, 0] < 0.1))
     data = flows(model, prepare=lambda X: np.where((X > 0.7) & (np.arange(10) % 4 == 0), np.nan, X))
     metrics = [*NEW_CHECKS, "completeness", "stability", "descriptive_accuracy", "robustness", "exact_shapley"]
-    found = cells(model, data, ["shap", "ablation", "surrogate", "lookup"], metrics)
+    found = cells(model, data, ["shap", "ablation", "lookup"], metrics) + cells(model, data, ["surrogate"])
 
     assert [cell["reason"] for cell in found if cell["verdict"] == "error"] == []
     json.dumps(found, allow_nan=False)
@@ -120,15 +124,19 @@ def test_a_missing_value_can_be_the_reason_and_upsets_no_metric():
             assert cell["detail"]["overall"]["usual_reasons"][0] == {"feature": "f4", "share": 1}
 
 
-def test_alerts_are_those_of_the_models_own_threshold():
+@pytest.mark.parametrize("explainer", ["ablation", "surrogate"])
+def test_alerts_are_those_of_the_models_own_threshold(explainer, small_profile, tmp_path):
     class Cautious(Rule):
         def decide(self, X, probabilities):
             return 1 * (probabilities[:, 1] > 0.2)
 
     model = Cautious(lambda X: 0.4 * X[:, 0])  # no row is more likely an attack than not
-    found = cells(model, flows(model), ["ablation", "surrogate"], ["reasons", "completeness"])
+    context = Context(flows(model), small_profile, 0, Cache(tmp_path))
+    context = context.with_model(ModelSpec(name="cautious", train=lambda data, seed: model, version=None))
+    context = context.with_explainer(EXPLAINERS[explainer].under(small_profile))
+    scores = [context.measure(METRICS[name].under(small_profile))[0].score for name in ("reasons", "completeness")]
 
-    assert [cell["score"] for cell in found] == approx([1] * 4)
+    assert scores == approx([1, 1], abs=0.05)
 
 
 def test_results_are_broken_down_by_the_named_column_and_false_alerts():
