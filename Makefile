@@ -7,7 +7,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[test,examples,lint]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[test,examples,lint,catboost,onnx]"
 	touch $@
 
 bench: setup

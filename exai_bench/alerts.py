@@ -51,7 +51,7 @@ class AlertExplainer:
         return cls(Study(spec).context(keys[0]))
 
     def reasons(self, frame: "DataFrame", top: int = 3) -> "DataFrame":
-        """Name the features that speak most for each row's predicted class.
+        """Name the features that speak most for each row's predicted class, or else for an anomaly detector's alert.
 
         Parameters
         ----------
@@ -81,7 +81,8 @@ class AlertExplainer:
         if len(X):
             with one_thread():
                 classes = self.model.predict(X)
-                values = self._ready.values(X, classes)
+                anomalous = self.model.anomalous
+                values = self._ready.values(X, classes if anomalous is None else np.full(len(X), anomalous))
         columns = top_reasons(values, top)
         rows, ranks = np.indices(columns.shape).reshape(2, -1)
         columns = columns.ravel()

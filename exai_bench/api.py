@@ -150,6 +150,8 @@ def explain(
 ) -> Attributions:
     """Explain the predicted class of each row, as the first run of a study with this seed does.
 
+    For an anomaly detector, the anomalous class is explained in every row.
+
     Parameters
     ----------
     explainer : str or callable
@@ -174,10 +176,14 @@ def explain(
     limits = Profile.named(profile)
     spec = _one_model(model, data, limits, seed)
     (chosen,) = _explainers([explainer], limits).values()
-    rows = _rows(X, data)
     with one_thread():
-        task = Task(spec(data, seed), data, derive(seed, "run", 0))
-        return accelerated.attribute(chosen, task, rows, stock=stock)
+        data = spec.view(data) if spec.view else data
+        rows, task = _rows(X, data), Task(spec(data, seed), data, derive(seed, "run", 0))
+        found = accelerated.attribute(chosen, task, rows, stock=stock)
+    if (anomalous := task.model.anomalous) is None:
+        return found
+    values = np.where(found.classes[:, None] == anomalous, found.values, -found.values)
+    return replace(found, values=values, classes=np.full(len(rows), anomalous))
 
 
 @dataclass(frozen=True, repr=False)
@@ -488,6 +494,6 @@ def _rows(X: Any, data: Dataset) -> Floats:
         raise InputError(f"{wanted}: {error}.") from None
     if rows.shape[1:] != (len(data.features),) or not len(rows):
         raise InputError(f"{wanted}; it has the shape {rows.shape}.")
-    if not np.isfinite(rows).all():
+    if np.isinf(rows).any() or (np.isnan(rows).any() and not data.keeps_missing):
         raise InputError(f"{wanted}; it has NaN or infinity.")
     return rows

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
@@ -26,7 +27,13 @@ def packages() -> dict[str, str]:
 
 def other_packages() -> dict[str, str]:
     """Return the versions of the imported libraries that exai-bench doesn't need, which users' code has brought."""
-    return {module: _version_of(name) for module, name in _foreign_modules().items() if module in sys.modules}
+    return versions_of(list(sys.modules))
+
+
+def versions_of(modules: Iterable[str]) -> dict[str, str]:
+    """Return the versions of those of these modules that are installed libraries which exai-bench doesn't need."""
+    foreign = _foreign_modules()
+    return {module: _version_of(foreign[module]) for module in sorted(modules) if module in foreign}
 
 
 @cache

@@ -1,6 +1,7 @@
 """Progress of long steps, as lines on the `exai_bench` logger. Short steps say nothing."""
 
 import logging
+import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,26 @@ def step(name: str) -> Iterator[None]:
         yield
     finally:
         _step.reset(token)
+
+
+@contextmanager
+def watched(name: str) -> Iterator[None]:
+    """Name a step that is reported at doubling intervals, even while it hangs in a call that never returns."""
+    done = threading.Event()
+
+    def report() -> None:
+        seconds = QUIET_SECONDS
+        while not done.wait(seconds):
+            if seconds > QUIET_SECONDS:
+                log.info("%s is still running after %d s", name, 2 * seconds - QUIET_SECONDS)
+            seconds *= 2
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        with step(name):
+            yield
+    finally:
+        done.set()
 
 
 def progress(items: Collection[T], unit: str) -> Iterator[T]:

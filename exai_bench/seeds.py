@@ -1,6 +1,8 @@
 """Digests and seeds that depend on content and named axes, never on order, worker or hash seed."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -25,3 +27,14 @@ def derive(*axes: object) -> int:
 
 def generator(*axes: object) -> np.random.Generator:
     return np.random.default_rng(derive(*axes))
+
+
+@contextmanager
+def global_seed(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator, which some libraries draw from, and leave it as it was found."""
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

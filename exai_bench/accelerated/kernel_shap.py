@@ -7,8 +7,8 @@ import numpy as np
 
 from exai_bench.accelerated.evaluator import Evaluator, MaskedRows
 from exai_bench.arrays import Bools, Floats
-from exai_bench.explainers.base import global_seed
 from exai_bench.explainers.shap import KernelShap
+from exai_bench.seeds import global_seed
 
 ROUNDED_TO_ZERO = 1e-10  # as in the library
 

@@ -1,8 +1,7 @@
 """What an explainer is given, what it returns, and the spec that describes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -103,14 +102,3 @@ class ExplainerSpec(Spec):
 def of_class(outputs: Floats, classes: Ints) -> Floats:
     """Pick each row's own class from an array that has rows first and classes last."""
     return outputs[np.arange(len(classes)), ..., classes]
-
-
-@contextmanager
-def global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator, which some libraries draw from, and leave it as it was found."""
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)

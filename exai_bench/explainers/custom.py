@@ -18,11 +18,11 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import InputError, NotApplicable, blamed
-from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, global_seed
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
 from exai_bench.models.attack import DECOY
 from exai_bench.models.base import Model, ModelInternals, Watched
 from exai_bench.progress import progress
-from exai_bench.seeds import derive
+from exai_bench.seeds import derive, global_seed
 from exai_bench.validation import Target, Text
 
 SOURCES = ("function", "setup")  # an entry has exactly one of these keys
@@ -66,28 +66,32 @@ class ModelView(Model):
     def __init__(self, model: Model) -> None:
         self.name, self._model, self.asked = model.name, model, False
         self._base: Any = model.model if isinstance(model, Watched) else model
+        network = getattr(self._base, "network", None) or self._base.internals
+        self._module = network if network and network.algorithm == "deep" else None
 
     def predict_proba(self, X: Floats) -> Floats:
         self.asked = True
         return self._model.predict_proba(np.array(X, dtype=np.float64, ndmin=2))
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self._model.decide(np.array(X, dtype=np.float64, ndmin=2), probabilities)
 
     @cached_property
     def estimator(self) -> Any:
         """The library's own object, which takes `inputs(X)`."""
         if not hasattr(self._base, "estimator"):
             raise NotApplicable(BLACK_BOX)
-        return _copied((self._base.internals or self._base).estimator)
+        return _copied((self._module or self._base).estimator)
 
     def inputs(self, X: Floats) -> Any:
         if not hasattr(self._base, "encode"):
             raise NotApplicable(BLACK_BOX)
-        return (self._base.internals.inputs if self._base.internals else self._base.encode)(X)
+        return (self._module.inputs if self._module else self._base.encode)(X)
 
     @cached_property
     def network(self) -> ModelInternals:
         """The torch module, with how its inputs and outputs stand for features and classes."""
-        network = getattr(self._base, "network", None) or self._base.internals
-        if network is None or network.algorithm != "deep":
+        if (network := self._module) is None:
             raise NotApplicable("the explainer needs a torch network, and this model is none")
         copies = {name: _copied(getattr(network, name)) for name in ("estimator", "output_of", "feature_of")}
         return replace(network, **copies)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
+from exai_bench.data.dataset import Dataset
 from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
 from exai_bench.progress import progress
 from exai_bench.specs import Parameter
@@ -23,6 +24,8 @@ class LibraryLime(Explainer):
 
         self.task = task
         self.random = np.random.RandomState()  # shared with the library, and seeded anew for each row
+        if np.isnan(task.data.X_train).any() or np.isnan(task.data.X_test).any():
+            setup["discretizer"] = _with_missing_bin(task.data, setup.get("discretizer", "quartile"), self.random)
         self.library = LimeTabularExplainer(
             task.data.X_train, categorical_features=task.data.categorical, random_state=self.random, **setup
         )
@@ -74,6 +77,33 @@ class Lime(LibraryLime):
             for column, bins in enumerate(library.discretizer.discretize(X).T)
         ]
         return weights * (1 - np.column_stack(frequencies))
+
+
+def _with_missing_bin(data: Dataset, bins: str, random: np.random.RandomState) -> Any:
+    """Return the library's discretizer with one more bin per number, for NaN, which the library can't take itself."""
+    from lime.discretize import DecileDiscretizer, QuartileDiscretizer
+
+    known = np.nan_to_num(data.X_train)
+    for column, missing in zip(known.T, np.isnan(data.X_train).T, strict=True):
+        column[missing] = np.resize(column[~missing], missing.sum())  # so that the bins are those of the known values
+    kind = QuartileDiscretizer if bins == "quartile" else DecileDiscretizer
+    discretizer = kind(known, data.categorical, data.features, random_state=random)
+    discretize, undiscretize, missing_bin = (
+        discretizer.discretize,
+        discretizer.undiscretize,
+        np.full(known.shape[1], -1),
+    )
+    for column, names in discretizer.names.items():
+        missing_bin[column] = len(names)
+        names.append("missing")
+
+    def to_values(drawn: Floats) -> Floats:
+        missing = drawn == missing_bin
+        return np.where(missing, np.nan, undiscretize(np.where(missing, 0, drawn)))
+
+    discretizer.discretize = lambda X: np.where(np.isnan(X), missing_bin, discretize(X))
+    discretizer.undiscretize = to_values
+    return discretizer
 
 
 PARAMETERS = {

@@ -9,11 +9,11 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.errors import InputError
-from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, global_seed, of_class
+from exai_bench.explainers.base import Explainer, ExplainerSpec, Task, of_class
 from exai_bench.models.base import ModelInternals
 from exai_bench.profile import Profile
 from exai_bench.progress import progress
-from exai_bench.seeds import derive
+from exai_bench.seeds import derive, global_seed
 from exai_bench.specs import Parameter
 
 
@@ -76,6 +76,11 @@ class TreeShap(Explainer):
 
         self.internals, self.units = internals, internals.units
         self.library = shap.TreeExplainer(internals.estimator, feature_perturbation="tree_path_dependent")
+        # shap sends a missing value down the left branch of scikit-learn's trees, whatever they have learnt.
+        for number, part in enumerate(getattr(internals.estimator, "estimators_", [internals.estimator])):
+            if tree := getattr(part, "tree_", None):
+                default = np.where(tree.missing_go_to_left, tree.children_left, tree.children_right)
+                self.library.model.children_default[number, : len(default)] = default
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         with warnings.catch_warnings():
@@ -90,7 +95,7 @@ class TreeShap(Explainer):
 
 
 class DeepShap(Explainer):
-    """Deep SHAP, which explains the largest logit from the encoded inputs, and sums per original feature."""
+    """Deep SHAP, which explains a class's logit from the encoded inputs, and sums per original feature."""
 
     algorithm = "Deep SHAP"
     ignored_parameters = ("coalitions", "designs")
@@ -103,10 +108,13 @@ class DeepShap(Explainer):
         self.library = shap.DeepExplainer(internals.estimator, internals.inputs(background))
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
+        internals, inputs = self.internals, self.internals.inputs(X)
+        largest = (internals.outputs(X).argmax(axis=1) == internals.output_of[classes]).all()  # unless by a threshold
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "unrecognized nn.Module: Unflatten")  # it only reshapes
-            encoded, _ = self.library.shap_values(self.internals.inputs(X), ranked_outputs=1, check_additivity=False)
-        return _per_feature(encoded[..., 0], self.internals, X)
+            warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unf|F)latten")  # they only reshape
+            found = self.library.shap_values(inputs, ranked_outputs=1 if largest else None, check_additivity=False)
+        encoded = found[0][..., 0] if largest else of_class(internals.by_class(found), classes)
+        return _per_feature(encoded, internals, X)
 
     def totals(self, X: Floats, classes: Ints) -> Floats:
         outputs = self.internals.class_outputs

@@ -91,11 +91,11 @@ class Context:
 
     @property
     def model(self) -> Model:
-        """The cell's model, trained on the cell's data."""
+        """The cell's model, trained on the cell's data. A user's own stays off the disk."""
         spec = self.model_spec
         assert spec, "this metric has no model axis"
         with step(f"training {spec.name} on {self.data.name}"):
-            return self._cached("model", lambda: spec(self.data, self.seed), spec)
+            return self._cached("model", lambda: spec(self.data, self.seed), spec, shared=not spec.custom)
 
     def train(self, data: Dataset) -> Model:
         """Train the same kind of model on other rows or columns. Raises `NotApplicable` if it came fitted."""

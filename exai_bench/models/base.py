@@ -38,11 +38,25 @@ class ModelInternals:
         return self.by_class(self.outputs(X).reshape(len(X), -1))
 
 
+@dataclass(frozen=True)
+class FinalStep:
+    """For the model that has it, `predict_proba(X)` equals `predict_proba(encode(X)) @ merge` here."""
+
+    estimator: Any  # the library's own object
+    encode: Callable[[Floats], Floats]  # coded rows -> a dense array, with NaN for missing values
+    feature_of: Ints  # per column of that array, the one feature that it depends on
+    predict_proba: Callable[[Floats], Floats]  # that array -> probabilities of the estimator's own classes
+    merge: Floats  # the estimator's classes × the data's, with 1 where they match
+    plain: bool = True  # whether those probabilities are the estimator's usual ones, and not made from a score
+
+
 class Model(ABC):
     """Takes a data set's own columns, and gives one probability per class in the data set's order."""
 
     name: str
     internals: ModelInternals | None = None  # a black box has none
+    final: FinalStep | None = None  # if its transforms work column by column
+    anomalous: int | None = None  # the class of alerts, if it is an anomaly detector
     notes: Sequence[str] = ()  # sentences that belong beside its results
     provenance: "Provenance | None" = None  # set by `exai_bench.train`
 
@@ -67,6 +81,9 @@ class Watched(Model):
         self.watch(X)
         return self.model.predict_proba(X)
 
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(X, probabilities)
+
 
 Trainer = Callable[[Dataset, int], Model]  # takes the data and a seed
 
@@ -82,7 +99,7 @@ class ModelSpec(Spec):
     fitted: bool = False  # `train` only wraps it, so it can't be trained on anything else
     dataset: str | None = None  # the only data set that it applies to
     columns: tuple[str, ...] | None = None  # those that it insists on; empty if it takes the data's own choice
-    file: Path | None = None
+    files: tuple[Path, ...] = ()  # that it was loaded from
     notices: tuple[str, ...] = ()
 
     def __call__(self, data: Dataset, seed: int) -> Model:
@@ -101,5 +118,6 @@ class Provenance:
     trainer: Trainer
     seed: int
     black_box: bool
+    view: Callable[[Dataset], Dataset] | None
     layout: object  # the features, codes and classes of its data
     training_rows: frozenset[str]  # their hashes

@@ -2,19 +2,26 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from exai_bench.arrays import Floats
+from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
+from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, blamed
 from exai_bench.models import adapters
 from exai_bench.models.adapted import CustomModel
+from exai_bench.models.adapters.base import kind_of
+from exai_bench.models.adapters.sklearn import FORESTS
 from exai_bench.models.base import Model
-from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs
+from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, sample
+from exai_bench.seeds import generator, global_seed
+
+BARE_TREES = (*FORESTS, "LGBMClassifier", "XGBClassifier")  # these are trained on the coded array
 
 
 class Factory:
@@ -31,14 +38,26 @@ class Factory:
         return partial(self._train, whole)
 
     def _train(self, whole: Dataset, data: Dataset, seed: int) -> Model:
-        if self.makes_trees():
+        if kind_of(self._fresh(seed)) in BARE_TREES:
             return self._fit(data, seed, ("an array",))
         if not set(data.features) < set(whole.features):
             return self._fit(data, seed, (*FRAMES, "an array"))
         return Padded(data, whole, lambda padded: self._fit(padded, seed, (*FRAMES, "an array")))
 
     def makes_trees(self) -> bool:
-        return adapters.is_bare_ensemble(self._fresh(0))
+        made = self._fresh(0)
+        last = made.steps[-1][1] if kind_of(made) == "Pipeline" else made
+        return kind_of(last) in (*BARE_TREES, "HistGradientBoostingClassifier", "CatBoostClassifier")
+
+    def view(self, data: Dataset) -> Dataset:
+        """Return the data with its missing numbers as NaN, if the estimator can be trained on such rows."""
+        if data.missing_train is not None:
+            with suppress(InputError):
+                missing = data.with_missing()
+                rows = np.union1d(balanced(data.y_train, 200, generator("sample")), data.missing_train.argmax(axis=0))
+                self(replace(missing, X_train=missing.X_train[rows], y_train=data.y_train[rows]), 0)
+                return missing
+        return data
 
     def _fresh(self, seed: int) -> Any:
         from sklearn.base import clone
@@ -59,24 +78,47 @@ class Factory:
         class_of, y = np.unique(data.y_train, return_inverse=True)
         attempts = Attempts()
         for form in forms:
-            estimator, inputs = self._fresh(seed), Inputs(data, form, list(range(len(data.features))))
-            with attempts.given(form), warnings.catch_warnings(action="ignore"):
+            inputs = Inputs(data, form, list(range(len(data.features))))
+            estimator = self._fresh(seed)
+            with attempts.given(form), warnings.catch_warnings(action="ignore"), global_seed(seed):
                 estimator.fit(inputs(data.X_train), y.copy())
-                return CustomModel(self.name, adapters.read(self.name, estimator), inputs, class_of)
-        raise attempts.error(f"The model {self.name!r} raised in training.")
+                break
+        else:
+            raise attempts.error(f"The model {self.name!r} raised in training.")
+        X = sample(data)[0]
+        with blamed(f"The model {self.name!r} raised"):
+            info = replace(adapters.read(self.name, estimator, inputs(X)), classes=None)
+        return CustomModel(self.name, info, inputs, class_of).verified(X)
 
 
 class Padded(Model):
     """A model trained with the removed columns held constant, as a Pipeline may ask for them by name or place."""
 
     def __init__(self, data: Dataset, whole: Dataset, fit: Callable[[Dataset], CustomModel]) -> None:
-        self.kept, self.constant = [whole.features.index(name) for name in data.features], whole.X_train[0]
+        self.kept, self.constant = (
+            [whole.features.index(name) for name in data.features],
+            np.nan_to_num(whole.X_train[0]),
+        )
         X_train, X_test = self._pad(data.X_train), self._pad(data.X_test)
-        self.model = fit(replace(data, features=whole.features, X_train=X_train, X_test=X_test))
+        padded = replace(data, features=whole.features, X_train=X_train, X_test=X_test)
+        self.model = fit(replace(padded, missing_train=None, missing_test=None))
         self.name = self.model.name
+        place = np.zeros(len(whole.features), np.int64)  # a constant column explains nothing, wherever it is counted
+        place[self.kept] = range(len(self.kept))
+        if final := self.model.final:
+            self.final = replace(final, encode=self._padded(final.encode), feature_of=place[final.feature_of])
+        if inner := self.model.internals:
+            inputs, outputs = self._padded(inner.inputs), self._padded(inner.outputs)
+            self.internals = replace(inner, inputs=inputs, outputs=outputs, feature_of=place[inner.feature_of])
 
     def predict_proba(self, X: Floats) -> Floats:
         return self.model.predict_proba(self._pad(X))
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(self._pad(X), probabilities)
+
+    def _padded(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+        return lambda X: function(self._pad(X))
 
     def _pad(self, X: Floats) -> Floats:
         padded = np.tile(self.constant, (len(X), 1))

@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from exai_bench.arrays import Floats
-from exai_bench.data.dataset import MISSING, Dataset
+from exai_bench.arrays import Floats, Ints
+from exai_bench.data.dataset import MISSING, Dataset, Origin
 from exai_bench.data.names import match
+from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, described, unknown
+from exai_bench.seeds import generator
 
 Form = Literal["an array", "a DataFrame", "a DataFrame with categories", "a DataFrame of codes"]
 FRAMES: tuple[Form, ...] = ("a DataFrame", "a DataFrame with categories")
+SAMPLE_ROWS = 500
 PANDAS_MISSING = {  # what read_csv takes for a missing value
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
     "NaN", "None", "n/a", "nan", "null",
@@ -23,34 +26,38 @@ PANDAS_MISSING = {  # what read_csv takes for a missing value
 class Inputs:
     """The columns at `positions`, under `names` or else the table's. The model gets a copy, which it may change."""
 
-    def __init__(
-        self,
-        data: Dataset,
-        form: Form,
-        positions: list[int],
-        names: Sequence[str] | None = None,
-        categorical: Sequence[int] = (),
-    ) -> None:
+    def __init__(self, data: Dataset, form: Form, positions: list[int], names: Sequence[str] | None = None) -> None:
         self.form, self.positions, self.names = form, positions, names
         self.data = data if positions == list(range(len(data.features))) else data.select(positions)
-        self.category_types: dict[int, Any] = {}
+        self.category_types: dict[Any, Any] = {}
         if form == "a DataFrame with categories":  # text has all its categories, or its codes would vary by batch
             table = self.data.to_frame(np.vstack([self.data.X_train, self.data.X_test]))
-            text = {column: table.iloc[:, column].astype("category").dtype for column in self.data.categorical}
-            self.category_types = dict.fromkeys(categorical, "category") | text
-        self.whole = [column for column in range(len(positions)) if form in FRAMES and self._is_whole(column)]
+            text = [self._origin(column).name for column in self.data.categorical]
+            self.category_types = {name: table[name].astype("category").dtype for name in text if name in table}
+        self.whole = [each for column, each in enumerate(positions) if form in FRAMES and self._is_whole(column)]
 
     def __call__(self, X: Floats) -> Any:
         import pandas as pd
 
-        X = X[:, self.positions]
+        X = self.rounded(X)[:, self.positions]
         if self.form == "an array":
             return X
-        X[:, self.whole] = np.rint(X[:, self.whole])  # LIME draws fractions, which a column of integers can't hold
         frame = self.data.to_frame(X) if self.form in FRAMES else pd.DataFrame(X)
-        if self.category_types:
-            frame = frame.astype({frame.columns[column]: dtype for column, dtype in self.category_types.items()})
-        return frame.set_axis(self.names, axis="columns") if self.names else frame
+        for name, dtype in self.category_types.items():
+            frame[name] = pd.Categorical.from_codes(dtype.categories.get_indexer(frame[name]), dtype=dtype)
+        if self.names:
+            frame.columns = self.names
+        return frame
+
+    def rounded(self, X: Floats) -> Floats:
+        """Round the features that are integers in the table, as their columns can't hold the fractions of LIME."""
+        if self.whole:
+            X = X.copy()
+            X[:, self.whole] = np.rint(X[:, self.whole])
+        return X
+
+    def category_counts(self) -> dict[int, int]:
+        return {column: len(self.data.categories[self.data.features[column]]) for column in self.data.categorical}
 
     def notes(self) -> list[str]:
         coded = ", ".join(self.data.features[column] for column in self.data.categorical)
@@ -58,9 +65,26 @@ class Inputs:
             return []
         return [f"It gets {coded} as the data set's codes, which is right only if it was trained on the same codes."]
 
+    def _origin(self, column: int) -> Origin:
+        name = self.data.features[column]
+        return self.data.origins.get(name) or Origin(name)
+
     def _is_whole(self, column: int) -> bool:
-        origin, test = self.data.origins.get(self.data.features[column]), self.data.X_test[:, column]
-        return origin is not None and str(origin.dtype).lower().startswith(("int", "uint")) and not (test % 1).any()
+        is_integer = str(self._origin(column).dtype).lower().startswith(("int", "uint"))
+        return is_integer and not (self.data.X_test[:, column] % 1 > 0).any()
+
+
+def sample(data: Dataset) -> tuple[Floats, Ints]:
+    """Return real rows to try a model on, and the classes of the first ones, which are balanced training rows.
+
+    The others show it each feature's extremes, a missing value where there is one, and every category.
+    """
+    rows = balanced(data.y_train, SAMPLE_ROWS, generator("sample"))
+    X = np.vstack([data.X_train, data.X_test])
+    known = np.nan_to_num(X)
+    more = [known.argmin(axis=0), known.argmax(axis=0), np.isnan(X).argmax(axis=0)]
+    more += [np.unique(X[:, column], return_index=True)[1] for column in data.categorical]
+    return X[np.concatenate([rows, np.unique(np.concatenate(more))])], data.y_train[rows]
 
 
 class Attempts:
@@ -86,12 +110,12 @@ class Attempts:
 def readings(data: Dataset) -> list[Dataset]:
     """List the ways of reading the data, with its empty cells and the likes of NA as a model may have met them.
 
-    That is, as `pandas.read_csv` gives them, as they are here, and with empty text for a missing value.
+    That is, as `pandas.read_csv` gives them, as they are here, and with empty text or Zeek's dash for a missing value.
     """
     typed = {name for name, origin in data.origins.items() if str(origin.dtype).startswith(("bool", "category"))}
     plain = {name: texts for name, texts in data.categories.items() if name not in typed}
     found: list[Dataset] = []
-    for becomes in dict.fromkeys(PANDAS_MISSING, MISSING), {}, {MISSING: ""}:
+    for becomes in dict.fromkeys(PANDAS_MISSING, MISSING), {}, {MISSING: ""}, {MISSING: "-"}:
         categories = data.categories | {name: [becomes.get(text, text) for text in plain[name]] for name in plain}
         if all(categories != each.categories for each in found):
             found.append(replace(data, categories=categories))

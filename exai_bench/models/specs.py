@@ -5,6 +5,7 @@ A model that can't be loaded gets a spec that raises when it is trained, so that
 
 import inspect
 import pkgutil
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,9 +18,12 @@ from msgspec import Meta
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
+from exai_bench.environment import versions_of
 from exai_bench.errors import InputError, blamed
 from exai_bench.models.base import Model, ModelSpec, Provenance
-from exai_bench.models.custom import Factory, Fitted, Wrapper, load_file
+from exai_bench.models.custom import Fitted, Wrapper
+from exai_bench.models.factory import Factory
+from exai_bench.models.files import RELEASED, file_digest, load_file, modules_in
 from exai_bench.seeds import digest
 from exai_bench.validation import Target, Text, Texts
 
@@ -35,26 +39,43 @@ class ModelEntry(TypedDict, total=False):
     dataset: Text
     columns: Texts
     classes: Annotated[list[str | int | float | bool], Meta(description="a list of labels")]
+    preprocess: Text  # a file, or module:name
+    threshold: float
+    version: Text | int
 
 
 def spec_of_entry(name: str, entry: ModelEntry, folder: Path) -> ModelSpec:
-    """Load the model that an entry names. Its file is relative to `folder`."""
-    file = folder / Path(entry["file"]).expanduser() if "file" in entry else None
-    target = entry.get("factory") or entry.get("function", "")
+    """Load the model that an entry names. Its files are relative to `folder`."""
+    (source,) = (key for key in SOURCES if key in entry)
+    places = {key: str(place) for key, place in entry.items() if key in (source, "preprocess")}
+    files = {
+        key: folder / Path(place).expanduser()
+        for key, place in places.items()
+        if key == "file" or not re.fullmatch(r"[\w.]+:[\w.]+", place)
+    }
 
     def load() -> ModelSpec:
-        with blamed(f"The model {name!r} can't be loaded from {file or target}"):
-            found = load_file(file) if file else pkgutil.resolve_name(target)
-        if "factory" in entry:
-            return _factory_spec(name, found)
-        return _fitted_spec(name, Fitted(found, columns=entry.get("columns"), classes=entry.get("classes")))
+        found, digests = {}, []
+        for key, place in places.items():
+            with blamed(f"The model {name!r} can't be loaded from {files.get(key, place)}"):
+                found[key] = load_file(files[key]) if key in files else pkgutil.resolve_name(place)
+                digests += [file_digest(files[key])] if key in files else []
+        declared: dict[str, Any] = {key: entry.get(key) for key in ("columns", "classes", "threshold")}
+        if source == "factory":
+            spec = _factory_spec(name, found[source])
+        else:
+            spec = _fitted_spec(name, Fitted(found[source], preprocess=found.get("preprocess"), **declared))
+        modules = modules_in(*found.values())
+        # A pickle names the user's classes and functions without holding their code.
+        cached = "version" in entry or (len(files) == len(places) and modules <= RELEASED)
+        return replace(spec, version=digest(sorted(entry.items()), digests, versions_of(modules)) if cached else None)
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         spec = or_faulty(name, load)
     # A pickle from another release of its library may load, and answer otherwise.
     stale = [each for each in caught if "version" in str(each.message) and issubclass(each.category, UserWarning)]
     notices = tuple(f"Loading the model {name!r} warned: {' '.join(str(each.message).split())}" for each in stale[:1])
-    return replace(spec, dataset=entry.get("dataset"), file=file, notices=notices)
+    return replace(spec, dataset=entry.get("dataset"), files=tuple(files.values()), notices=notices)
 
 
 def spec_of_object(name: str, model: Any, data: Callable[[], Dataset], *, coded: bool = True) -> ModelSpec:
@@ -65,7 +86,7 @@ def spec_of_object(name: str, model: Any, data: Callable[[], Dataset], *, coded:
     if isinstance(model, Model) and model.provenance:
         return _trained_spec(name, model, model.provenance, data())
     if isinstance(model, Fitted):
-        return _fitted_spec(name, model, coded=coded)
+        return replace(_fitted_spec(name, model, coded=coded), version=_declared_version(model, coded))
     if _looks_unfitted(model) and not _answers(model, data()):
         return _factory_spec(name, lambda: model)
     if _takes_nothing(model):
@@ -83,13 +104,14 @@ def or_faulty(name: str, make: Callable[[], ModelSpec]) -> ModelSpec:
     def fail(data: Dataset, seed: int) -> Model:
         raise InputError(*messages)
 
-    return ModelSpec(name=name, train=fail, custom=True, version=None, black_box=False)
+    return _spec(name, train=fail, black_box=False)
 
 
 def train_with_provenance(spec: ModelSpec, data: Dataset, seed: int) -> Model:
-    trainer = spec.trainer(data)
-    model = trainer(data, seed)
-    model.provenance = Provenance(spec.name, trainer, seed, spec.black_box, _layout(data), _hashes(data.X_train))
+    seen = spec.view(data) if spec.view else data
+    trainer, view = spec.trainer(seen), Dataset.with_missing if seen.keeps_missing else None
+    model = trainer(seen, seed)
+    model.provenance = Provenance(spec.name, trainer, seed, spec.black_box, view, _layout(data), _hashes(data.X_train))
     return model
 
 
@@ -105,18 +127,27 @@ def without_seen_rows(data: Dataset, models: list[Provenance]) -> Dataset:
     return replace(data, X_test=data.X_test[unseen], y_test=data.y_test[unseen], notes=[*data.notes, note])
 
 
+def _spec(name: str, **fields: Any) -> ModelSpec:
+    return ModelSpec(name=name, custom=True, version=None, **fields)
+
+
 def _fitted_spec(name: str, fitted: Fitted, *, coded: bool = False) -> ModelSpec:
     wrapper = Wrapper(name, fitted, coded=coded)
     columns, black_box = tuple(wrapper.columns or ()), wrapper.is_black_box()
-    return ModelSpec(
-        name=name, train=wrapper, custom=True, version=None, fitted=True, columns=columns, black_box=black_box
-    )
+    return _spec(name, train=wrapper, view=wrapper.view, fitted=True, columns=columns, black_box=black_box)
+
+
+def _declared_version(fitted: Fitted, coded: bool) -> str | None:
+    if fitted.version is None:
+        return None
+    declared = [None if each is None else list(each) for each in (fitted.columns, fitted.classes)]
+    libraries = versions_of(modules_in(fitted.model, fitted.preprocess))
+    return digest(fitted.version, declared, fitted.threshold, fitted.preprocess is None, coded, libraries)
 
 
 def _factory_spec(name: str, make: Callable[[], Any]) -> ModelSpec:
     factory = Factory(name, make)
-    black_box = not factory.makes_trees()
-    return ModelSpec(name=name, train=factory, train_on=factory.on, custom=True, version=None, black_box=black_box)
+    return _spec(name, train=factory, train_on=factory.on, view=factory.view, black_box=not factory.makes_trees())
 
 
 def _trained_spec(name: str, model: Model, provenance: Provenance, own_data: Dataset) -> ModelSpec:
@@ -124,10 +155,12 @@ def _trained_spec(name: str, model: Model, provenance: Provenance, own_data: Dat
     if _layout(own_data) != provenance.layout:
         raise InputError(f"The model {name!r} was trained on data with other features, codes or classes.")
 
-    def train(data: Dataset, seed: int) -> Model:
-        return model if data.fingerprint == own_data.fingerprint else provenance.trainer(data, provenance.seed)
+    own = (provenance.view(own_data) if provenance.view else own_data).fingerprint
 
-    return ModelSpec(name=name, train=train, custom=True, version=None, columns=(), black_box=provenance.black_box)
+    def train(data: Dataset, seed: int) -> Model:
+        return model if data.fingerprint == own else provenance.trainer(data, provenance.seed)
+
+    return _spec(name, train=train, view=provenance.view, columns=(), black_box=provenance.black_box)
 
 
 def _layout(data: Dataset) -> object:
@@ -142,7 +175,7 @@ def _hashes(X: Floats) -> frozenset[str]:
 def _answers(model: Any, data: Dataset) -> bool:
     """An estimator that wraps a trained model looks unfitted, but answers, and must not be trained anew."""
     try:
-        return bool(Wrapper("", Fitted(model), coded=True)(data))
+        return bool(Wrapper("", Fitted(model), coded=True).view(data))
     except InputError:
         return False
 

@@ -18,7 +18,7 @@ from exai_bench.metrics.base import Score
 from exai_bench.metrics.context import SAMPLING, Context, Timer, Trace, stopwatch
 from exai_bench.metrics.ranking import Explanations
 from exai_bench.metrics.stats import Interval
-from exai_bench.progress import step
+from exai_bench.progress import step, watched
 from exai_bench.study import summaries
 from exai_bench.study.results import ExplanationResult, ModelResult
 from exai_bench.study.spec import Key, StudySpec
@@ -150,8 +150,9 @@ class Cell:
 
     def measure(self, metric: str | None = None) -> Any:
         """Return the record of this cell's metric, or of another on the same data, model and explainer."""
-        spec, context = self.study.spec.metric(metric or self.key.metric), self._context()
-        with step(f"{spec.name}[{self.key.id}]"):
+        spec = self.study.spec.metric(metric or self.key.metric)
+        with watched(f"{spec.name}[{self.key.id}]"):
+            context = self._context()
             record, trace = context.measure(spec)
             limit = self.study.spec.thresholds["explanations"]["additivity"]
             if not trace.additivity_gap <= limit:

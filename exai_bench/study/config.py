@@ -177,8 +177,8 @@ def _complete_model(name: str, entry: dict[str, Any], datasets: Collection[str])
         return
     if entry.get("dataset") not in (None, *(known := [*datasets, *BUILT_IN])):
         raise InputError(f"models.{name}.dataset: {unknown('data set', entry['dataset'], known)}")
-    if "factory" in entry and entry.keys() & {"columns", "classes"}:
-        raise InputError(f"[models.{name}]: columns and classes are for a fitted model; a factory's gets the data's.")
+    if "factory" in entry and entry.keys() & {"columns", "classes", "preprocess", "threshold"}:
+        raise InputError(f"[models.{name}]: columns, classes, preprocess and threshold are for a fitted model.")
     if "factory" not in entry and "dataset" not in entry and datasets:
         if len(datasets) > 1:
             raise InputError(f"[models.{name}] is fitted, so it needs dataset: one of {', '.join(datasets)}.")

@@ -63,7 +63,7 @@ def inputs_of(spec: StudySpec) -> list[Path]:
     """Return the files and folders that a run reads."""
     baseline = spec.baselines.path
     paths = [baseline / "results.json" if baseline and baseline.is_dir() else baseline, spec.config.file]
-    paths += [model.file for model in spec.models.values()]
+    paths += [file for model in spec.models.values() for file in model.files]
     for data in spec.datasets.values():
         if source := (data.provenance and data.provenance.source) if isinstance(data, Dataset) else data:
             paths += [source.path, source.test]

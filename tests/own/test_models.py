@@ -11,7 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import exai_bench as xb
-from exai_bench.models.custom import Factory, Wrapper, load_file
+from exai_bench.models.custom import Wrapper
+from exai_bench.models.factory import Factory
+from exai_bench.models.files import load_file
 
 NUMBERS = ["ttl", "bytes", "duration"]  # not in the table's order
 
