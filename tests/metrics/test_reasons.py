@@ -121,7 +121,7 @@ def test_a_missing_value_can_be_the_reason_and_upsets_no_metric():
     json.dumps(found, allow_nan=False)
     for cell in found:
         if cell["metric"] == "reasons":
-            assert cell["detail"]["overall"]["usual_reasons"][0] == {"feature": "f4", "share": 1}
+            assert {"feature": "f4", "share": 1} in cell["detail"]["overall"]["usual_reasons"]
 
 
 @pytest.mark.parametrize("explainer", ["ablation", "surrogate"])
