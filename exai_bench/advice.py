@@ -9,7 +9,7 @@ import numpy as np
 
 from exai_bench.alerts import AlertExplainer
 from exai_bench.data.sampling import balanced
-from exai_bench.errors import InputError
+from exai_bench.errors import InputError, NotApplicable
 from exai_bench.explainers import EXPLAINERS, ExplainerSpec
 from exai_bench.metrics.context import Context
 from exai_bench.progress import log
@@ -110,7 +110,10 @@ def _try_ladders(run: Run, model: Key, limit: float) -> Iterator[Tried]:
             key = model._replace(metric="reasons", explainer=name)
             try:
                 median, p95 = _latency(context, explainers[name], run.spec.profile.top, limit)
-            except InputError as error:  # such as too few coalitions for the features; its cell gives the cause
+            except (
+                InputError,
+                NotApplicable,
+            ) as error:  # such as too few coalitions for the features
                 if explainers[name].custom or "explainer" in run.spec.narrowed:
                     run.measure(key)
                 log.info("%s", error)

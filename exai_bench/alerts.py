@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from exai_bench import accelerated
-from exai_bench import data as loading
-from exai_bench.arrays import Floats
+from exai_bench.arrays import Bools, Floats
+from exai_bench.cache import Cache
+from exai_bench.data import read_rows
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, NotApplicable
 from exai_bench.metrics.context import Context
@@ -32,14 +35,12 @@ class AlertExplainer:
     """What `exai_bench.explainer` returns. Its attributions are those that a study with the same seed measures."""
 
     def __init__(self, context: Context) -> None:
-        self.name, self.data, self.model = context.explainer.name, context.data, context.model
+        self.name = context.explainer.name
+        self._set_up(context)
         with one_thread():
-            try:
-                self._ready = accelerated.ready(context.explainer, context.task(), stock=context.stock)
-                self._warm_up()
-            except NotApplicable as reason:
-                raise InputError(f"{self.name} can't explain this model: {reason}.") from None
+            self._warm_up()
         self.algorithm, self.units = self._ready.explainer.algorithm, self._ready.explainer.units
+        self._thread_pools = ThreadpoolController()  # finding them takes longer than explaining an alert
 
     @classmethod
     def of(cls, spec: StudySpec) -> "AlertExplainer":
@@ -76,7 +77,7 @@ class AlertExplainer:
             raise InputError(f"The flows must be a pandas DataFrame, not a {type(frame).__name__}.")
         if not isinstance(top, int | np.integer) or top < 1:
             raise InputError(f"top must be a whole number from 1, not {top!r}.")
-        X = self.data.encode(frame)
+        X = self.encode(frame)
         classes, values = np.zeros(0, int), X
         if len(X):
             with one_thread():
@@ -97,6 +98,24 @@ class AlertExplainer:
             }
         )
 
+    def is_alert(self, frame: "DataFrame") -> Bools:
+        """Flag the flows that the model puts in a class other than the normal one."""
+        X = self.encode(frame)
+        return self.model.predict(X) != self.data.normal
+
+    def encode(self, frame: "DataFrame") -> Floats:
+        """Code raw flows. A fitted model may know a category that the data lacks, so it is adapted to any new one."""
+        X, data, spec = self.data.encode(frame), self.data, self._context.model_spec
+        counts = [len(data.categories[data.features[column]]) for column in data.categorical]
+        is_new = (X[:, data.categorical] >= counts).any(axis=1)
+        if not (is_new.any() and spec and spec.fitted):
+            return X
+        data = data.with_categories_of(frame)
+        X, rows = data.encode(frame), np.arange(len(data.y_test) + is_new.sum()) % len(data.y_test)
+        data = replace(data.with_test_rows(rows), X_test=np.vstack([data.X_test, X[is_new]]))
+        self._set_up(replace(self._context, data=data, cache=Cache(None)))
+        return X
+
     def latencies(self, X: Floats, top: int, give_up: float = np.inf) -> list[float]:
         """Time `reasons` on each of these coded rows alone, until three in all have taken over `give_up` seconds.
 
@@ -112,6 +131,11 @@ class AlertExplainer:
             if sum(each > give_up for each in seconds) >= 3:
                 break
         return seconds
+
+    def _set_up(self, context: Context) -> None:
+        self._context, self.data, self.model = context, context.data, context.model
+        with one_thread():
+            self._ready = accelerated.ready(context.explainer, context.task(), stock=context.stock)
 
     def _raw_values(self, frame: "DataFrame", X: Floats, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the frame's own cells. A feature without a column of its name, like a one-hot group, is decoded."""
@@ -132,7 +156,10 @@ class AlertExplainer:
         X = self.data.X_train[balanced(self.data.y_train, WARM_UP_ROWS, generator("warm-up"))]
         classes, start = self.model.predict(X), time.process_time()
         for row in range(len(X)):
-            self._ready.values(X[[row]], classes[[row]])
+            try:
+                self._ready.values(X[[row]], classes[[row]])
+            except NotApplicable as reason:
+                raise InputError(f"{self.name} can't explain this model: {reason}.") from None
             if time.process_time() - start > WARM_UP_SECONDS:
                 break
 
@@ -140,9 +167,9 @@ class AlertExplainer:
 def explain_file(spec: StudySpec, path: Path, *, alerts_only: bool = False) -> Iterator[str]:
     """Yield the table of reasons for a file of flows as CSV text, a batch of rows at a time."""
     explainer = AlertExplainer.of(spec)
-    data, flows = explainer.data, loading.read_rows(path, explainer.data)
+    flows = read_rows(path, explainer.data)
     if alerts_only:
-        flows = flows[explainer.model.predict(data.encode(flows)) != data.normal]
+        flows = flows[explainer.is_alert(flows)]
     for start in range(0, max(len(flows), 1), BATCH_ROWS):
         table = explainer.reasons(flows.iloc[start : start + BATCH_ROWS], spec.profile.top)
         text = csv_of_rows(list(table.columns), table.astype(object).where(table.notna(), None).to_numpy().tolist())

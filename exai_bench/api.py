@@ -332,7 +332,7 @@ def explainer(
     """
     spec = _study_spec(
         [model], _given(data, label), [name], ["reasons"], Profile.named(profile), {}, seed,
-        baselines=Baselines(), thresholds={}, cache=None, stock=stock,
+        baselines=Baselines(), thresholds=config.thresholds(), cache=None, stock=stock,
     )  # fmt: skip
     return AlertExplainer.of(spec)
 

@@ -41,6 +41,16 @@ def test_raw_rows_get_the_models_class_and_the_studys_attributions(flows, data, 
     assert list(found.value) == [frame.loc[row, feature] for row, feature in zip(found.row, found.feature, strict=True)]
 
 
+def test_a_category_that_only_the_model_knows_reaches_it(flows, data, pipeline):
+    floods = flows[flows.attack_cat == "normal"].assign(proto="icmp", attack_cat="dos")
+    trained_on = pd.concat([flows, floods])
+    model = pipeline().fit(trained_on[FEATURES], trained_on.attack_cat)
+    found = xb.explainer("shap", model, data).reasons(floods[:5], top=1)
+
+    assert list(found.prediction) == list(model.predict(floods[FEATURES][:5])) == ["dos"] * 5
+    assert set(zip(found.feature, found.value, strict=True)) == {("proto", "icmp")}
+
+
 def test_no_rows_give_an_empty_table_and_a_missing_column_is_named(flows, data, detector):
     ready = xb.explainer("ablation", detector, data)
 
