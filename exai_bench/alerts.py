@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
-from threadpoolctl import ThreadpoolController
 
 from exai_bench import accelerated
 from exai_bench.arrays import Bools, Floats
@@ -40,7 +39,6 @@ class AlertExplainer:
         with one_thread():
             self._warm_up()
         self.algorithm, self.units = self._ready.explainer.algorithm, self._ready.explainer.units
-        self._thread_pools = ThreadpoolController()  # finding them takes longer than explaining an alert
 
     @classmethod
     def of(cls, spec: StudySpec) -> "AlertExplainer":

@@ -2,11 +2,11 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 from dataclasses import fields
 from pathlib import Path
 
@@ -33,7 +33,9 @@ def shell(line):
     if program == "pytest":
         return subprocess.run([sys.executable, "-m", "pytest", *arguments, "--exai-cache", "cache"], check=True)
     assert program == "exai-bench"
-    assert main([*arguments, *["-n", "0"] * (arguments[0] == "run")]) in (0, 1)
+    status = main([*arguments, "-n", "0"] if arguments[0] == "run" else arguments)
+    assert status in (0, 1)
+    return status
 
 
 def verdicts():
@@ -60,10 +62,30 @@ def test_a_walk_through_runs(name, folder, flows, budget):
     assert {verdict for *_, verdict in verdicts()} <= {"passed", "failed", "known"}
 
 
-def test_the_reference_has_every_option_and_a_valid_file():
+def test_a_zeek_log_and_a_saved_pipeline_lead_to_advice_a_gate_and_an_explained_alert(folder, capsys):
+    runpy.run_path(ROOT / "examples" / "zeek_detector.py")
+    for language, code in blocks("shipping.md"):
+        if language == "toml":
+            Path("exai.toml").write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            assert shell(code) == 0
+    advised, _, gated = (json.loads(path.read_text()) for path in sorted(Path().glob("reports/*/results.json")))
+    printed = capsys.readouterr().out
+
+    assert advised["advice"][0]["confirmed"]
+    assert gated["gate"]["compared"] >= 10
+    assert "row,prediction,rank,feature,value,attribution" in printed
+    assert re.search(r"Flood +1 +(orig_bytes|orig_pkts|resp_pkts)", printed)
+
+
+def test_the_reference_has_every_option_and_a_valid_file(folder):
     ((_, settings),) = blocks("reference.md")
 
-    assert config.parse(tomllib.loads(settings), Path()).models
+    Path("exai.toml").write_text(settings)
+
+    assert config.read(None).models
     assert all(f"`--{option.name.replace('_', '-')}" in page("reference.md") for option in fields(Options))
 
 
