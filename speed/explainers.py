@@ -79,10 +79,10 @@ def compare(build: Builder, task: Task, X: Floats) -> Comparison:
 
 def time_accelerated(build: Builder, task: Task, X: Floats) -> tuple[float, Floats]:
     """Return CPU seconds a row, and the values. Only imports and numba's compiled code are ready beforehand."""
-    from exai_bench.accelerated.kernel_shap import design
+    from exai_bench.accelerated.kernel_shap import recent_designs
 
     attribute(build, task, X[:1])
-    design.cache_clear()
+    recent_designs.clear()
     fresh = replace(task, model=copy(task.model), data=replace(task.data))
     start = process_time()
     found = attribute(build, fresh, X)

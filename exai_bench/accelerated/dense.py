@@ -15,7 +15,6 @@ from exai_bench.accelerated.evaluator import (
     SINGLE_ROUNDING,
     DistinctRows,
     EncodedEvaluator,
-    FinalStep,
     MaskedRows,
     UnknownModel,
     list_swaps,
@@ -26,6 +25,7 @@ from exai_bench.accelerated.evaluator import (
 )
 from exai_bench.accelerated.simd import DOUBLE_LANES, add, aligned, broadcast, dot, load, maximum, multiply, store
 from exai_bench.arrays import Floats, Ints
+from exai_bench.models.base import FinalStep
 from exai_bench.models.trained import Encoder
 
 CONVOLUTION = ["Conv1d", "ReLU", "AvgPool1d"]

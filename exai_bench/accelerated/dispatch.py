@@ -1,7 +1,6 @@
 """Chooses a model's evaluator, and uses it only where it gives the installed library's numbers."""
 
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
@@ -12,7 +11,6 @@ from exai_bench.accelerated.evaluator import (
     DOUBLE_ROUNDING,
     BlackBox,
     Evaluator,
-    FinalStep,
     MergedClasses,
     UnknownModel,
 )
@@ -22,7 +20,8 @@ from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.adapted import CustomModel
 from exai_bench.models.altered import Blinded, WithShortcut
 from exai_bench.models.attack import BiasedRule, Hidden, Scaffold
-from exai_bench.models.base import Model
+from exai_bench.models.base import FinalStep, Model
+from exai_bench.models.factory import Padded
 from exai_bench.models.trained import Trained
 from exai_bench.progress import progress
 from exai_bench.threads import one_thread
@@ -53,7 +52,7 @@ READERS: dict[str, Callable[[FinalStep], Evaluator]] = {
     "sklearn.KNeighborsClassifier": knn.NearestNeighbours,
 }
 
-_evaluators: WeakKeyDictionary[Model, Evaluator] = WeakKeyDictionary()
+_evaluators: WeakKeyDictionary[Model, Evaluator | None] = WeakKeyDictionary()
 _objections: WeakKeyDictionary[Model, dict[Hashable, str]] = WeakKeyDictionary()
 
 
@@ -69,32 +68,25 @@ def evaluator_of(model: Model) -> Evaluator:
         return attack.BlindedEvaluator(model, evaluator_of(model.model))
     if type(model) is WithShortcut:
         return attack.ShortcutEvaluator(model, evaluator_of(model.model))
-    if type(model) not in (Trained, CustomModel):
+    if type(model) not in (Trained, CustomModel, Padded):
         raise UnknownModel
-    if (final := _final_step(model)) is None:
+    if (final := model.final) is None:
         return BlackBox(model)
     if model not in _evaluators:
-        inner, merge = _read(final), final.merge
-        _evaluators[model] = inner if np.array_equal(merge, np.eye(len(merge))) else MergedClasses(inner, merge)
-    return _evaluators[model]
+        _evaluators[model] = _read(final)
+    inner = _evaluators[model] or BlackBox(final)
+    if final.merge is None or np.array_equal(final.merge, np.eye(len(final.merge))):
+        return inner
+    return MergedClasses(inner, final.merge)
 
 
-def _final_step(model: Any) -> FinalStep | None:
-    if type(model) is not Trained:
-        return getattr(model, "final", None)
-    estimator, encoder = model.estimator, model.encoder
-    feature_of = encoder.feature_of if encoder else slice(None)
-    inner = getattr(estimator, "module", estimator)
-    return FinalStep(inner, encoder or np.asarray, feature_of, estimator.predict_proba, np.eye(1))
-
-
-def _read(final: FinalStep) -> Evaluator:
+def _read(final: FinalStep) -> Evaluator | None:
     kind = type(final.estimator)
     reader = READERS.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
-    with suppress(UnknownModel):
-        if reader and final.plain:
-            return reader(final)
-    return BlackBox(final)
+    try:
+        return reader(final) if reader and final.plain else None
+    except UnknownModel:
+        return None
 
 
 def checked_path(explainer: Any, smaller: Callable[[Any], Any]) -> tuple[Path | None, str]:

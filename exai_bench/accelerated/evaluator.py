@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from exai_bench.accelerated.simd import inlined
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.models.base import Model
+from exai_bench.models.base import FinalStep, Model
 
 # What two ways of computing a probability may differ by, in double and in single precision.
 DOUBLE_ROUNDING = 1e-9
@@ -111,18 +111,6 @@ def _distinct(differs: Ints, members: Ints, wanted: Bools) -> tuple[Ints, Ints, 
     return starts, coalitions[:count], places
 
 
-@dataclass(frozen=True)
-class FinalStep:
-    """A model's last estimator: the model's `predict_proba(X)` equals `predict_proba(encode(X)) @ merge` here."""
-
-    estimator: Any
-    encode: Callable[[Floats], Floats]
-    feature_of: Any
-    predict_proba: Callable[[Floats], Floats]
-    merge: Floats
-    plain: bool = True
-
-
 class UnknownModel(Exception):
     """The model has no evaluator, and is left to the libraries."""
 
@@ -176,7 +164,7 @@ class BlackBox(EncodedEvaluator):
 
     def __init__(self, source: FinalStep | Model) -> None:
         self.source = source
-        if not isinstance(source, Model):
+        if isinstance(source, FinalStep):
             super().__init__(source)
 
     def predict_encoded(self, encoded: Floats) -> Floats:

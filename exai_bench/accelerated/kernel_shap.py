@@ -1,6 +1,5 @@
 """Kernel SHAP on the library's own coalitions. The attributions are linear in the coalition values."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,9 @@ from exai_bench.explainers.shap import KernelShap
 from exai_bench.seeds import global_seed
 
 ROUNDED_TO_ZERO = 1e-10  # as in the library
+RECENT_BYTES = 200e6  # of the designs that are kept; eight of them for 800 features
+
+recent_designs: dict[object, tuple[Bools, Floats]] = {}  # the one that was used last comes last
 
 
 class KernelShapPath:
@@ -36,9 +38,16 @@ class KernelShapPath:
         return values
 
 
-@lru_cache(maxsize=96)
 def design(seed: int, features: int, **options: Any) -> tuple[Bools, Floats]:
     """Return the coalitions, as features × coalitions, and the matrix that solves for all features but the last."""
+    key = seed, features, *options.items()
+    recent_designs[key] = found = recent_designs.pop(key, None) or _solve(seed, features, options)
+    while sum(solver.nbytes for _, solver in recent_designs.values()) > RECENT_BYTES:
+        del recent_designs[next(iter(recent_designs))]
+    return found
+
+
+def _solve(seed: int, features: int, options: dict[str, Any]) -> tuple[Bools, Floats]:
     masks, weights = _draw(seed, features, options)
     smaller_sides = masks != (2 * masks.sum(axis=1, keepdims=True) > features)
     order = np.lexsort([*smaller_sides.T, smaller_sides.sum(axis=1)])  # by size, and each beside its complement
@@ -46,7 +55,8 @@ def design(seed: int, features: int, **options: Any) -> tuple[Bools, Floats]:
     contrasts = masks[:, :-1] - masks[:, -1:]  # the last feature gets what is left of the total
     weighted = contrasts.T * weights
     normal = weighted @ contrasts
-    if np.linalg.cond(normal) > 1e10:
+    eigenvalues = np.linalg.eigvalsh(normal)
+    if eigenvalues[0] * 1e10 < eigenvalues[-1]:
         raise ArithmeticError("the coalitions don't determine every feature")
     return np.ascontiguousarray(masks.T, bool), np.linalg.inv(normal) @ weighted
 

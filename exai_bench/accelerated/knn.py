@@ -13,13 +13,13 @@ from exai_bench.accelerated import simd
 from exai_bench.accelerated.evaluator import (
     DistinctRows,
     EncodedEvaluator,
-    FinalStep,
     MaskedRows,
     UnknownModel,
     list_swaps,
 )
 from exai_bench.accelerated.simd import LANES, Floats32, inlined
 from exai_bench.arrays import Floats, Ints
+from exai_bench.models.base import FinalStep
 from exai_bench.models.trained import Encoder
 
 GROUP_ROWS = LANES * LANES // 2  # leaves are not full, so this many rows make about a node of them

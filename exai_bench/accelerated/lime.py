@@ -46,13 +46,15 @@ class Column:
         self.mean = self.scale = self.below = self.within = self.bins
         stats = library.discretizer
         if feature in stats.means:
+            missing = self.bins == len(stats.means[feature])  # the bin of NaN, which draws as the first bin does
             low, high, self.mean, self.scale = (
-                np.array(each[feature], np.float64)[self.bins.astype(int)]
+                np.array(each[feature], np.float64)[np.where(missing, 0, self.bins).astype(int)]
                 for each in (stats.mins, stats.maxs, stats.means, stats.stds)
             )
             low, high = (low - self.mean) / self.scale, (high - self.mean) / self.scale
             self.fixed, self.drawn = low, low != high  # for a bin of no width, the library gives its standardised edge
             self.below, self.within = ndtr(low), ndtr(high) - ndtr(low)
+            self.fixed[missing] = self.mean[missing] = np.nan
 
     def pick(self, random: np.random.RandomState, own: float, same_bin: Floats) -> Ints:
         """Draw each sample's index into `bins`, and mark in `same_bin` those that fall in the row's `own` bin."""

@@ -7,7 +7,6 @@ from numba import njit
 
 from exai_bench.accelerated.evaluator import (
     EncodedEvaluator,
-    FinalStep,
     MaskedRows,
     relative_margins,
     relative_softmax,
@@ -15,6 +14,7 @@ from exai_bench.accelerated.evaluator import (
 )
 from exai_bench.accelerated.simd import inlined
 from exai_bench.arrays import Bools, Floats, Ints
+from exai_bench.models.base import FinalStep
 
 BLOCK = 128  # rows that pass through the trees together
 LARGE_TREE = 2_048  # nodes; beyond this, testing every node takes longer than walking each row

@@ -133,7 +133,7 @@ def suitable_shap(task: Task, kernel: Callable[..., Explainer] = KernelShap, **p
     if internals is None:
         return kernel(task, **parameters)
     if internals.algorithm == "tree":
-        return TreeShap(internals)
+        return task.set_up(partial(TreeShap, internals))
     return DeepShap(internals, task.background(parameters["background"]))
 
 

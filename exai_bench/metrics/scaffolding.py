@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -43,20 +44,21 @@ class Recorder:
         self.explainer: Explainer = context.explainer(self.task)
         self.has_asked = bool(self.sent)
 
-    def perturbed(self, row: Floats) -> Floats:
-        """Return the rows that the explainer sends to the model to explain this one."""
+    def perturbed(self, row: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Return at most `count` of the rows that the explainer sends to the model to explain this one."""
         if self.explainer.background_rows:  # a new background each time, so that the detector learns none by heart
             self.explainer = self.context.explainer(replace(self.task, seed=self.task.row_seed(row)))
         self.sent.clear()
         self.explainer(row[None], self.rule.predict(row[None]))
         self.has_asked |= bool(self.sent)
-        sent = np.vstack([row, *self.sent])
-        return sent[differs(sent, row).any(axis=1)]
+        # The rows are not joined into one array, as those of a wide table take hundreds of megabytes.
+        changed = [each for batch in self.sent for each in compress(batch, differs(batch, row).any(axis=1))]
+        return np.reshape([changed[index] for index in rng.permutation(len(changed))[:count]], (-1, len(row)))
 
     def sample(self, rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return about `count` of the rows that are sent to explain these, and for each the row that it explains."""
         each = -(-count // len(rows))
-        sent = [rng.permutation(self.perturbed(row))[:each] for row in progress(rows, "rows recorded")]
+        sent = [self.perturbed(row, each, rng) for row in progress(rows, "rows recorded")]
         order = rng.permutation(sum(map(len, sent)))
         return np.vstack(sent)[order], rows.repeat([len(part) for part in sent], axis=0)[order]
 

@@ -154,8 +154,10 @@ class CustomModel(Model):
         if rows.shape[1] > WIDEST or (hasattr(rows, "columns") and not kind_of(last.estimator)):
             return
 
+        lead = f"The model {self.name!r} raised"
+
         def through_steps(X: Floats) -> Floats:
-            with blamed(f"The model {self.name!r} raised"):
+            with blamed(lead):
                 return last.dense(transform(steps, inputs(X)))
 
         if inputs.form == "an array" and not steps:

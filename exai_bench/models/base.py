@@ -46,7 +46,7 @@ class FinalStep:
     encode: Callable[[Floats], Floats]  # coded rows -> a dense array, with NaN for missing values
     feature_of: Ints  # per column of that array, the one feature that it depends on
     predict_proba: Callable[[Floats], Floats]  # that array -> probabilities of the estimator's own classes
-    merge: Floats  # the estimator's classes × the data's, with 1 where they match
+    merge: Floats | None = None  # the estimator's classes × the data's, with 1 where they match; None if they are equal
     plain: bool = True  # whether those probabilities are the estimator's usual ones, and not made from a score
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.models.base import Model
+from exai_bench.models.base import FinalStep, Model
 
 MOST_CATEGORIES = 100  # per feature; rarer ones get no column
 
@@ -53,6 +53,9 @@ class Trained(Model):
 
     def __init__(self, name: str, estimator: Any, encoder: Encoder | None = None) -> None:
         self.name, self.estimator, self.encoder = name, estimator, encoder
+        feature_of = encoder.feature_of if encoder else np.arange(estimator.n_features_in_)
+        library_model = getattr(estimator, "module", estimator)  # a torch module comes wrapped
+        self.final = FinalStep(library_model, encoder or np.asarray, feature_of, estimator.predict_proba)
 
     def encode(self, X: Floats) -> Floats:
         return self.encoder(X) if self.encoder else X
