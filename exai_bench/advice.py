@@ -34,6 +34,7 @@ METRICS = ("classifier", "reasons", "blinded_model", "planted_shortcut")
 TIMED_ALERTS = 60
 HEADROOM = 1.15  # an explainer must stay under the limit when it is this much slower than we timed it
 NOISE_RANGE = 0.01, 0.03  # scores this close always count as equal, and scores further apart never do
+SAME_COST, SAME_SECONDS = 1.25, 0.001  # times within this factor plus this margin count as equal
 CONFIRMED_WITHIN = 0.05
 
 
@@ -49,6 +50,10 @@ class Tried:
     @property
     def score(self) -> float:
         return self.cell["score"] if self.cell and self.cell["score"] is not None else -np.inf
+
+    @property
+    def repeatability(self) -> float:
+        return (self.cell and self.cell["detail"]["overall"]["same_on_rerun"]) or 0.0
 
 
 def with_candidates(spec: StudySpec) -> StudySpec:
@@ -134,16 +139,19 @@ def _latency(context: Context, explainer: ExplainerSpec, top: int, limit: float)
 
 
 def _by_preference(passing: list[Tried]) -> Iterator[Tried]:
-    """Yield the cheapest that is within noise of the best, then the same among those that are left, and so on."""
+    """Yield the cheapest that is within noise of the best, then the same among those that are left, and so on.
+
+    Of several that cost about the same, the most repeatable comes first, so that timing noise doesn't decide.
+    """
     left = list(passing)
     while left:
         best = max(left, key=lambda each: each.score)
         noise = np.clip(best.cell["spread"] if best.cell else 0, *NOISE_RANGE)
-        cheapest = min(
-            (each for each in left if each.score >= best.score - noise), key=lambda each: each.median_seconds
-        )
-        left.remove(cheapest)
-        yield cheapest
+        good = [each for each in left if each.score >= best.score - noise]
+        affordable = SAME_COST * min(each.median_seconds for each in good) + SAME_SECONDS
+        chosen = max((each for each in good if each.median_seconds <= affordable), key=lambda each: each.repeatability)
+        left.remove(chosen)
+        yield chosen
 
 
 def _confirms(study: Study, model: Key, candidate: Tried, best: Tried) -> bool:
