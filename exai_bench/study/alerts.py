@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exai_bench.arrays import Floats
+from exai_bench.arrays import Floats, Ints
 from exai_bench.data import Dataset, Source
 from exai_bench.data.sampling import ranks
 from exai_bench.errors import NotApplicable
@@ -17,7 +17,7 @@ from exai_bench.study.results import PinnedAlerts
 
 ALERTS, MOST_FLOWS = 400, 1_000  # that are pinned; the other flows are those that raise no alert
 RERUN = 100  # alerts
-CANDIDATES = 8 * MOST_FLOWS  # so the pinned flows are still among them when the table is eight times as large
+CANDIDATES = 8_000  # so that the pinned flows are still among them when the table has grown several times over
 HASH_BITS, FEWEST_BITS = 24, 32  # a hash is shorter than the flow that it names, so that many flows fit it
 JOIN = " | "
 NOTICEABLE = 0.15  # the least change in the share of a class's alerts that makes a feature come or go
@@ -65,6 +65,7 @@ def _candidates(data: Dataset, columns: dict[str, str] | None) -> tuple[dict[str
     """Return the hashed columns, and the hashes and coded rows of the flows with the smallest keys in each class.
 
     They come from the whole table, or the whole test file, so they don't depend on the split or the model's columns.
+    The first of them, however many, mix the classes as the test rows do.
     """
     import pandas as pd
     import pyarrow as pa
@@ -74,7 +75,9 @@ def _candidates(data: Dataset, columns: dict[str, str] | None) -> tuple[dict[str
     from exai_bench.data.prepare import stream_rows
 
     if data.provenance is None or (source := data.provenance.source).generated:
-        source = Source(data.name, label="class", frame=data.to_frame(data.X_test).assign(**{"class": data.y_test}))
+        labels = np.array(data.classes)[data.y_test]
+        source = Source(data.name, label="class", frame=data.to_frame(data.X_test).assign(**{"class": labels}))
+        data = replace(data, label="class", labels={})
     train, test = source.tables()
     numbers = data.select([column for column in range(len(data.features)) if column not in data.categorical]).columns
     if columns is None:
@@ -93,15 +96,22 @@ def _candidates(data: Dataset, columns: dict[str, str] | None) -> tuple[dict[str
             ]
         kept = pd.concat([kept, frame.set_axis(row_keys(cells, 0))]).sort_index(kind="stable")
         kept = kept[~kept.index.duplicated()]
-        classes = kept[data.label].map(data.labels).fillna(-1) if data.label in kept else np.zeros(len(kept))
-        kept = kept.iloc[np.argsort(ranks(np.asarray(classes)), kind="stable")[:CANDIDATES]]
+        kept = kept.iloc[np.argsort(ranks(_classes(kept, data)), kind="stable")[:CANDIDATES]]
     assert kept is not None
+    classes, test_rows = _classes(kept, data), np.bincount(data.y_test, minlength=len(data.classes) + 1)
+    kept = kept.iloc[np.argsort(ranks(classes) / np.maximum(test_rows[classes], 1), kind="stable")]
     distinct = kept[list(columns)].nunique(dropna=False)
     if np.log2(np.where(distinct > len(kept) / 2, 2**16, distinct)).sum() < FEWEST_BITS:
         raise NotApplicable("its columns have so few values that a flow could be recovered from its hash")
     hashes = np.array([f"{key % 2**HASH_BITS:06x}" for key in kept.index.tolist()])
     unique = ~pd.Series(hashes).duplicated(keep=False).to_numpy()
     return columns, hashes[unique], data.encode(kept[unique])
+
+
+def _classes(frame: Any, data: Dataset) -> Ints:
+    """Return each raw row's class, or the number after the last one if it has none of the data set's."""
+    labels = frame[data.label] if data.label in frame else [None] * len(frame)
+    return np.array([data.labels.get(label, len(data.classes)) for label in labels])
 
 
 def _flows(pinned: PinnedAlerts) -> dict[str, Alert | None]:

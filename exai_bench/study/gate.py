@@ -158,12 +158,12 @@ class Gate:
                     self._pin(*who)
         for who, found in sorted(self.alerts.items()):
             if isinstance(found, ChangedAlerts):
-                yield f"{' '.join(who)}: {found}."
+                yield f"{' '.join(who)}: {found}." + (f" The limit is {self.limit:.0%}." if self.limit else "")
                 yield from islice(found.per_class(), MOST_DESCRIBED if len(self.alerts) < MOST_DESCRIBED else 0)
             elif found:
                 yield f"{' '.join(who)}: no alerts are pinned: {found}."
         if self.retrained:
-            yield f"{self.retrained} changed cells are within the limit of {self.limit:.0%} on changed reasons."
+            yield f"Cells of a changed model that don't drift, as it is within that limit: {self.retrained}."
         elif self.limit and self.own and not self.pinned:
             yield "reasons_changed has no effect, as the baseline pins no alerts. Accept a run to pin them."
 

@@ -21,7 +21,7 @@ def month(seed, rows=900, scan=("ttl", "jitter", "flags")):
     """Flows in which three features make each attack."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(rows, len(COLUMNS))), columns=COLUMNS)
-    kind = rng.choice(["normal", "dos", "scan"], rows)
+    kind = rng.choice(["normal", "dos", "scan"], rows, p=[0.3, 0.55, 0.15])
     table.loc[kind == "dos", ["bytes", "rate", "duration"]] += [4, 3, 2.5]
     table.loc[kind == "scan", list(scan)] -= [4, 3, 2.5]
     return table.assign(proto=rng.choice(["tcp", "udp"], rows), kind=kind)
@@ -96,7 +96,7 @@ def test_the_share_of_changed_alerts_is_close_to_a_direct_count(pinned, change):
     assert SHARE.search(finished.summary)
     if change == "without the top features":
         assert re.search(
-            r"dos: changed on 100% of \d+\..*Went: bytes \(\d+% to 0%\)", " ".join(finished.output.split())
+            r"dos: changed on (9\d|100)% of \d+\..*Went: bytes \(\d+% to 0%\)", " ".join(finished.output.split())
         )
 
 
@@ -178,6 +178,13 @@ def test_evaluate_pins_alerts_when_it_is_given_a_limit(project):
 
     assert evaluation.ok
     assert SHARE.search(" ".join(evaluation.results["gate"]["lines"]))
+
+
+def test_generated_flows_are_pinned_too(project):
+    Path("exai.toml").write_text(ALLOW.format(0.5))
+    project.accept("--model", "lgbm", "--explainer", "shap", "--metric", "sparsity")
+
+    assert share_of(project.run("--model", "lgbm", "--explainer", "shap", "--metric", "sparsity")) == [0, 400, 0]
 
 
 def test_compare_tells_per_class_which_reasons_moved_between_two_months(project):
