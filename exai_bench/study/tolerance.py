@@ -40,6 +40,9 @@ class Tolerances:
 
     def of_figure(self, was: CellResult, name: str) -> float:
         """Return the tolerance of one of a cell's watched figures."""
+        metric = METRICS[was["metric"]]
+        if metric.attacks and not metric.per_model and not name.endswith("without the attack"):
+            return 1  # a rule treats all rows alike, so with another detector they may all turn together
         critical = self._critical(sum(len(cell["watched"]) for cell in all_cells(self.old)))
         return max(self.thresholds[was["metric"]]["noise"], critical * self._error(was, name))
 
@@ -74,10 +77,10 @@ class Tolerances:
     def _error(self, was: CellResult, name: str) -> float:
         """Return the standard error of the difference between two measurements of a figure."""
         metric, settings = METRICS[was["metric"]], self.old["settings"] | was.get("other_settings", {})
-        if metric.attacks:  # its figures are shares of a few rows, which under one scaffold may all turn together
-            rows = 1 if name == "score" and not metric.per_model else settings["attacked_rows"]
-            share = (np.clip(was["watched"][name], 0, 1) * rows + 1) / (rows + 2)  # as 0 and 1 are uncertain too
-            return min(sqrt(2 * share * (1 - share) / (rows + 2)), 0.25)
+        if metric.attacks:  # its figures are shares of a few rows; with two more, even 0 and 1 are uncertain
+            rows = settings["attacked_rows"] + 2
+            share = (np.clip(was["watched"][name], 0, 1) * (rows - 2) + 1) / rows
+            return sqrt(2 * share * (1 - share) / rows)
         if metric.reads_rankings:  # each member's top k may gain or lose a feature
             k = top_count(len(self.old["datasets"][was["dataset"]]["features"]))
             return 1 / (k * sqrt(2 * max(len(was.get("members", ())), 2)))
