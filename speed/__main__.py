@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from exai_bench.errors import InputError
-from speed import designs, explainers, loading, rivals, runs, users
+from speed import designs, drift, explainers, loading, rivals, runs, users
 from speed.inputs import Inputs
 
 PARTS = {
@@ -22,11 +22,12 @@ PARTS = {
     "own-quick": runs.own_quick,
     "own-standard": runs.own_standard,
     "verdicts": runs.verdicts,
+    "drift": drift.measure,
     "loading": loading.measure,
     "standard": runs.standard,
     "stock": runs.stock,
 }
-LONG = ["designs", "own-standard", "verdicts", "standard", "stock"]
+LONG = ["designs", "own-standard", "verdicts", "drift", "standard", "stock"]
 
 
 def main() -> int:
