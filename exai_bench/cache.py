@@ -103,7 +103,10 @@ def _stored(path: Path, make: Callable[[], T], keep: Callable[[T], bool]) -> T:
         with _heeding(signal.SIGINT), _heeding(signal.SIGTERM):
             value = make()
         if keep(value):
-            content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            try:
+                content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            except (pickle.PicklingError, AttributeError, TypeError):  # it holds a user's model
+                return value
             write_whole(path, _checksum(path, content) + content, durable=False)
         return value
 

@@ -25,10 +25,11 @@ def classifiers(view: View, dataset: str) -> list[Block]:
         "MCC": "mcc",
     }
     cells, classes = view.measured("classifier", dataset), view.results["datasets"][dataset]["classes"]
-    confusions = [
-        Heatmap(str(cell["model"]), classes, classes, [_percentages(row) for row in cell["detail"]["confusion"]], 100)
-        for cell in cells
-    ]
+    own = {each["model"]: each.get("classes") for each in view.results["models"] if each["dataset"] == dataset}
+    confusions = []
+    for cell in cells:
+        labels, counts = own.get(str(cell["model"])) or classes, cell["detail"]["confusion"]
+        confusions.append(Heatmap(str(cell["model"]), labels, labels, list(map(_percentages, counts)), 100))
     note = "Capping the test rows changes the class shares. Precision, recall and F1 are means over the classes."
     return [
         cell_table(view, "classifier", dataset, columns, note),

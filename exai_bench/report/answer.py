@@ -108,7 +108,7 @@ def blocks(view: View) -> list[Block]:
 
 def next_steps(view: View) -> list[str]:
     """Say how to get the answers that this run lacks."""
-    if not view.measured("reasons", *view.datasets):
+    if not view.measured("reasons", *view.datasets) or any(each.get("near_chance") for each in view.results["models"]):
         return []
     return [line for line, present in ((NO_ADVICE, view.advice), (NO_BASELINE, view.gate.get("lines"))) if not present]
 

@@ -186,15 +186,19 @@ def completeness(view: View, dataset: str) -> list[Block]:
     heading = f"Rows that keep their class on {dataset}"
     return [
         cell_table(view, "completeness", dataset, columns),
-        _completeness_per_class(view, dataset, cells, classes),
+        _completeness_per_class(view, dataset, cells),
         Figure(f"{dataset}-remaining", heading, per_model),
         Figure(f"{dataset}-remaining-per-class", f"{heading}, by true class, for {cells[0]['model']}", per_class),
         *(_completeness_example(view, cell) for cell in examples),
     ]
 
 
-def _completeness_per_class(view: View, dataset: str, cells: Sequence[CellResult], classes: list[str]) -> Table:
-    def share(detail: Any, name: str) -> Mark:
+def _completeness_per_class(view: View, dataset: str, cells: Sequence[CellResult]) -> Table:
+    classes = list(dict.fromkeys(name for cell in cells for name in cell["detail"]["per_class"]))
+
+    def share(detail: Any, name: str) -> Mark | str:
+        if name not in detail["per_class"]:  # a two-class detector has classes of its own
+            return ""
         return Mark(detail["per_class"][name], f"control {formatted(detail['control_per_class'][name])}")
 
     rows = [[*names(view, cell), *(share(cell["detail"], name) for name in classes)] for cell in cells]

@@ -54,6 +54,8 @@ class ModelBaseline(TypedDict):
 
 class ModelResult(ModelBaseline):
     notes: list[str]
+    classes: NotRequired[list[str]]  # as it is judged; a two-class detector's are not the data set's
+    near_chance: NotRequired[bool]  # a fitted model that does not fit its training rows
 
 
 class ExplanationBaseline(TypedDict):

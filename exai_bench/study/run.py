@@ -75,7 +75,9 @@ class Run:
             cast(CellResult, outcome["cell"]),
             [Expectation(**each) for each in outcome["expectations"]],
         )
-        finding = Finding(outcome["ending"], outcome["reason"], expectations)
+        near_chance = bool(model and model.get("near_chance"))
+        near_chance |= cell["metric"] == "classifier" and not all(each.met for each in expectations)
+        finding = Finding(outcome["ending"], outcome["reason"], expectations, near_chance)
         standing = self.gate.standing(cell) if finding.ending in ("measured", "skipped") else Standing()
         cell["verdict"], cell["reason"] = decide(finding, standing)
         cell["unmet"] = [each.name for each in expectations if not each.met]

@@ -7,6 +7,7 @@ from exai_bench.data.dataset import Dataset
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import Explanations, relative, zero_degenerate_rows
 from exai_bench.models import ModelSpec
+from exai_bench.models.custom import NEAR_CHANCE
 from exai_bench.study.results import DatasetResult, ExplanationResult, ModelResult
 
 PROBED_ROWS = 250
@@ -50,7 +51,14 @@ def of_model(context: Context, spec: ModelSpec) -> ModelResult:
     predictions, notes = context.per_model("summary", lambda: (_predictions(context), list(context.model.notes)))
     if spec.fitted and not context.data.separate_test:
         notes = [*notes, SEEN_IN_TRAINING]
-    return {"dataset": context.data.name, "model": spec.name, "predictions": predictions.tolist(), "notes": notes}
+    return {
+        "dataset": context.data.name,
+        "model": spec.name,
+        "predictions": predictions.tolist(),
+        "notes": notes,
+        "classes": context.data.classes,
+        "near_chance": NEAR_CHANCE in notes,
+    }
 
 
 def of_explanations(context: Context, spec: ModelSpec) -> ExplanationResult:

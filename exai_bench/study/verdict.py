@@ -8,6 +8,7 @@ from exai_bench.study.drift import Change
 from exai_bench.study.results import CellResult, Verdict
 
 HOW_TO_ACCEPT = "If that is as it should be, record it with --exai-accept (exai-bench run --accept)."
+NEAR_CHANCE = "The model is little better than chance. Check that it gets its rows as it did in training."
 RELATIONS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt, "below": operator.lt}
 
 Ending = Literal["measured", "skipped", "error", "missing"]
@@ -52,6 +53,7 @@ class Finding:
     ending: Ending
     reason: str = ""  # why it was not measured
     expectations: list[Expectation] = field(default_factory=list)
+    near_chance: bool = False  # then the model is at fault, and accepting its figures would not help
 
 
 def decide(finding: Finding, standing: Standing) -> tuple[Verdict, str]:
@@ -67,18 +69,19 @@ def decide(finding: Finding, standing: Standing) -> tuple[Verdict, str]:
 
     unmet = [each for each in finding.expectations if not each.met]
     misses = [each.message for each in unmet]
+    advice = NEAR_CHANCE if finding.near_chance else HOW_TO_ACCEPT
     if standing.obstacle:
         lead = f"It can't be compared with the baseline, as {standing.obstacle}."
-        return "drifted", "\n".join([lead, *misses, HOW_TO_ACCEPT])
+        return "drifted", "\n".join([lead, *misses, advice])
     if standing.change and standing.change.drifted:
-        return "drifted", "\n".join([str(standing.change), *misses, HOW_TO_ACCEPT])
+        return "drifted", "\n".join([str(standing.change), *misses, advice])
     if not unmet:
         return "passed", ""
     if standing.accepting or all(each.anticipated or _was_accepted(each, standing) for each in unmet):
         return "known", "\n".join(misses)
     if standing.not_gated:
         return "known", "\n".join([*misses, "The baseline is older than this check, so it does not fail the run yet."])
-    return "failed", "\n".join([*misses, HOW_TO_ACCEPT])
+    return "failed", "\n".join([*misses, advice])
 
 
 def _was_accepted(expectation: Expectation, standing: Standing) -> bool:
