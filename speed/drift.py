@@ -57,9 +57,9 @@ def measure(inputs: Inputs) -> Iterator[Figure]:
         for old, new in permutations(runs, 2):  # each draw serves as the baseline of every other
             alarms["2 models × 3 explainers"].append(bool(drifted := _drifted(old, new)))
             culprits.update(drifted)
-            for found in old["explanations"]:
-                if max(found["noise"]):
-                    alarms[f"3 cells of {found['algorithm']}"].append(bool(_drifted(_three_cells(old, found), new)))
+            for each in old["explanations"]:
+                if max(each["noise"]):
+                    alarms[f"3 cells of {each['algorithm']}"].append(bool(_drifted(_three_cells(old, each), new)))
         for fault, model, new in _faulty_runs(spec, runs[0]):
             for old in runs[1:]:
                 for kind, baseline in (("", old), (", format 1", _as_format_1(old))):

@@ -185,12 +185,16 @@ def _moved_reasons(old: Results, new: Results) -> Iterator[str]:
             yield from (f"{' '.join(axes(now))}: {changed}.", *changed.per_class())
     for cell in new["analyses"]:
         earlier = find(old["analyses"], cell) if cell["metric"] == "reasons" and axes(cell)[:3] not in told else None
-        before, after = (each.get("detail", {}).get("per_class", {}) if each else {} for each in (earlier, cell))
-        if before and after:
+        if (before := _per_class(earlier)) and (after := _per_class(cell)):
             moved = {name: _usual_change(before.get(name), after.get(name)) for name in sorted(before | after)}
             if any(moved.values()) or mismatch(old, new, cell["dataset"]):
                 yield f"{' '.join(axes(cell)[:3])}: the reasons per class, among each run's own alerts."
                 yield from (f"{name}: {text or 'No reason moved beyond chance.'}" for name, text in moved.items())
+
+
+def _per_class(cell: Any) -> dict[str, Any]:
+    """A baseline and a skipped cell have no such detail."""
+    return cell.get("detail", {}).get("per_class", {}) if cell else {}
 
 
 def _usual_change(before: Any, after: Any) -> str:

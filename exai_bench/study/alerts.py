@@ -110,7 +110,7 @@ def _candidates(data: Dataset, columns: dict[str, str] | None) -> tuple[dict[str
 
 def _classes(frame: Any, data: Dataset) -> Ints:
     """Return each raw row's class, or the number after the last one if it has none of the data set's."""
-    labels = frame[data.label] if data.label in frame else [None] * len(frame)
+    labels = frame[data.label] if data.label in frame else [""] * len(frame)
     return np.array([data.labels.get(label, len(data.classes)) for label in labels])
 
 
@@ -160,7 +160,7 @@ class ChangedAlerts:
         for name, count in (+changed).most_common():
             pairs = classes[name]
             kept = [(old[1], new[1]) for old, new in pairs if old and new and old[0] == new[0]]
-            moved = turnover(*(_shares([pair[side] for pair in kept]) for side in (0, 1)))
+            moved = turnover(_shares([old for old, _ in kept]), _shares([new for _, new in kept]))
             turned = f" The class changed on {len(pairs) - len(kept)}." if len(kept) < len(pairs) else ""
             yield f"{name}: changed on {count / len(pairs):.0%} of {len(pairs)}.{turned} {moved}".rstrip()
 

@@ -141,7 +141,7 @@ class Gate:
         """Pin the alerts of a data set, model and explainer once, and set them beside the baseline's."""
         if who not in self.alerts:
             try:
-                now = pin(self.study.context(Key("", *who)), self.pinned.get(who))
+                now = pin(self.study.context(Key("", who[0], who[1], who[2])), self.pinned.get(who))
                 self.results["alerts"] = sorted([*self.results.get("alerts", ()), now], key=axes)
                 self.alerts[who] = ChangedAlerts(self.pinned[who], now) if who in self.pinned else ""
             except (InputError, NotApplicable) as error:
