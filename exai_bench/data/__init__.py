@@ -41,7 +41,7 @@ def read_rows(path: str | os.PathLike[str], like: Dataset) -> "DataFrame":
     from exai_bench.data.prepare import stream_rows
 
     source = like.provenance.source if like.provenance else Source(like.name)
-    frames = list(stream_rows([source.open_table(file) for file in tables_in(Path(path).expanduser())], like))
+    frames = list(stream_rows(source.open_files(tables_in(Path(path).expanduser())), like))
     if not frames:
         raise InputError(f"{path} has no rows.")
     return pd.concat(frames)

@@ -46,7 +46,8 @@ class ColumnSchema:
 
     def columns_to_read(self) -> list[str]:
         columns = [column for name in self.kinds for column in self.groups.get(name, [name])]
-        return list(dict.fromkeys(filter(None, [*columns, self.by, self.time_split and self.time_split.column])))
+        times = self.time_split.column if self.time_split else None
+        return list(dict.fromkeys(filter(None, [*columns, self.by, times])))
 
     def read(self, name: str, batch: pa.Table, table: Table) -> Floats | pa.Array:
         """Read one feature of a batch, as numbers or as the names of categories."""

@@ -50,7 +50,7 @@ DURATION_WORDS = r"\w*(dur|elapsed|rtt|delta|delay|interval|latency|idle|active|
 ADDRESS_WORDS = r"\w*addr\w*|(s|d|src|dst)?ip(v4)?|host"
 QUANTITY_WORDS = (
     rf"{DURATION_WORDS}|\w*(byte|pkt|packet|port|rate|size|load|ttl|fail|error|login|flag)\w*"
-    r"|counts?|cnt|ct|num|n|mean|avg|std|min|max|sum|total|[bp]ps"
+    r"|counts?|cnt|ct|num|n|mean|avg|std|min|max|sum|total|[bp]ps|pt?"
 )
 LABEL_WORDS = r"(sub)?(attack|label|class|category|threat|malware|malicious|intrusion)"
 
@@ -140,7 +140,7 @@ def _is_telling_counter(column: str, sample: TableProfile) -> bool:
     The file may also be sorted by an honest quantity. Its steps then vary at least as much as random gaps do.
     """
     seen, groups = sample.columns[column], sample.groups
-    if not rises(seen) or len(np.unique(groups)) < 2 or _has_word(column, r"\w*port"):
+    if not rises(seen) or len(np.unique(groups)) < 2 or _has_word(column, r"\w*port|pt?"):
         return False
     shares = np.bincount(groups) / len(groups)
     in_runs = np.mean(groups[1:] != groups[:-1]) < (1 - np.sum(shares**2)) * 0.7  # against a shuffled file's changes
@@ -167,6 +167,8 @@ def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> 
     if not _repeats(codes):
         return None
     follows, decides = _explained(codes, groups), _explained(groups, codes)
+    if counts_something and not (seen.words or _holds_codes(seen)):  # such as port 23 for attacks and 443 otherwise
+        marks_normal = False
     if marks_normal and follows == 1:
         return "gives the label away: it has one value per class"
     if marks_normal and decides == 1 and (seen.words or (_holds_codes(seen) and not counts_something)):

@@ -1,8 +1,13 @@
 """The logs that sensors write: Zeek's tab-separated logs, and JSON Lines, which is also Zeek's and Suricata's JSON."""
 
 import re
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from io import SEEK_END
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,11 +58,32 @@ class ZeekLog(Delimited):
         return text.replace(LABEL_SEPARATOR, "\t") if self.spaced else text
 
 
+class Spool:
+    """A nameless temporary file that holds parsed batches, as parsing JSON again for each pass would be slow."""
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def write(self, batch: pa.Table) -> int:
+        """Append a batch, and return its position."""
+        position = self._file.seek(0, SEEK_END)
+        with pa.ipc.new_stream(self._file, batch.schema) as writer:
+            writer.write_table(batch)
+        return position
+
+    def read(self, position: int) -> pa.Table:
+        self._file.seek(position)
+        return pa.ipc.open_stream(self._file).read_all()
+
+
 class JsonLines(Table):
     """One JSON object per line. Nested objects become columns such as `flow.bytes`, and an absent key is missing."""
 
-    def __init__(self, text: TextFile) -> None:
-        self.text = text
+    def __init__(self, text: TextFile, spool: Spool) -> None:
+        self.text, self.spool, self.positions = text, spool, []
         head = text.head()
         if not (start := "".join(head).lstrip()):
             raise InputError(f"{text.file} is empty.")
@@ -72,13 +98,14 @@ class JsonLines(Table):
         for batch in self._parsed():  # any line may bring a new key
             types |= {each.name: each.type for each in batch.schema if types.get(each.name, pa.null()) == pa.null()}
             check_width(str(text.file), len(types))
+            self.positions.append(spool.write(batch))
         self.keys = list(types)
         super().__init__(str(text.file), self.keys)
         lists = (column for column, kind in zip(self.columns, types.values(), strict=True) if pa.types.is_list(kind))
         self.reasons = dict.fromkeys(lists, "a list of values")
 
     def batches(self, counts: Counter[str]) -> Iterator[pa.Table]:
-        for batch in self._parsed():
+        for batch in map(self.spool.read, self.positions):
             own = dict(zip(batch.column_names, batch.columns, strict=True))
             yield pa.table([own[key] if key in own else pa.nulls(len(batch)) for key in self.keys], names=self.columns)
 

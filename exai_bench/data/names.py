@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 DASH = re.compile(" (-|–|—|\x96|\\\\x96|\ufffd|ï¿½|â€“) ")  # with what wrong decodings make of it
 NORMAL_NAMES = [  # matched against a class's letters and digits; an earlier pattern wins
-    r"(normal|benign)(flows?|traffic)?",
+    r"(normal|benign)(flows?|traffic)?|正常|정상|норма",
     r"legit(imate)?|(no|non|not)(attack|malicious|anomaly)|none|clean|good",
     r"background(flows?|traffic)?",
     r"0+|false|no",

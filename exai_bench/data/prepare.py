@@ -1,7 +1,7 @@
 """Turning a source's tables into a Dataset: sample the distinct rows, split them, and code their cells as numbers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -220,7 +220,7 @@ def _origins(schema: ColumnSchema, coded: Coded, table: Table, train_rows: int) 
     return origins
 
 
-def stream_rows(tables: Sequence[Table], like: Dataset) -> Iterator[pd.DataFrame]:
+def stream_rows(tables: Iterable[Table], like: Dataset) -> Iterator[pd.DataFrame]:
     """Yield all rows that are not blank, with the columns that `like` has as features, and its label if it is there.
 
     Numbers are parsed as in loading, and nothing is filled in. The index counts the data rows from 0.

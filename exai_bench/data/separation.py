@@ -33,7 +33,7 @@ def separated_classes(
         inside, test_inside = y_train == label, y_test == label
         if min(inside.sum(), (~inside).sum(), test_inside.sum(), (~test_inside).sum()) < FEWEST_ROWS:
             continue
-        gains = np.bincount(slots, np.where(inside, 1 / inside.sum(), -1 / (~inside).sum()))
+        gains = np.bincount(slots, inside) / inside.sum() - np.bincount(slots, ~inside) / (~inside).sum()
         chosen = gains > 0
         if not categorical and len(values) > FEW_VALUES:
             chosen = max(_best_interval(gains), ~_best_interval(-gains), key=lambda rule: gains[rule].sum())

@@ -1,7 +1,7 @@
 """Where a data set is, and how it is to be read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -154,21 +154,24 @@ class Source:
         if frame is not None:
             return [Frame(frame, frame_name)]
         by_size = sorted(files, key=lambda file: file.path.stat().st_size if file.path.exists() else 0)
-        return sorted(map(self.open_table, by_size), key=lambda table: table.columns)
+        return sorted(self.open_files(by_size), key=lambda table: table.columns)
 
-    def open_table(self, file: File) -> "Table":
-        """Open one file with the reader of its format."""
+    def open_files(self, files: Iterable[File]) -> Iterator["Table"]:
+        """Open each file with the reader of its format."""
         from exai_bench.data import delimited, logs, tables
 
-        table: Table
-        if (kind := file.format()) in ("parquet", "feather"):
-            table = tables.ArrowFile(file, parquet=kind == "parquet")
-        elif kind == "delimited":
-            text = delimited.TextFile(file, self.encoding)
-            table = delimited.Delimited(text, delimited.sniff(text.head(), str(file), self.delimiter, self.decimal))
-        else:
-            table = (logs.ZeekLog if kind == "zeek" else logs.JsonLines)(delimited.TextFile(file, self.encoding))
-        return tables.Partition(table, file.partition) if file.partition else table
+        spool = logs.Spool()
+        for file in files:
+            table: Table
+            if (kind := file.format()) in ("parquet", "feather"):
+                table = tables.ArrowFile(file, parquet=kind == "parquet")
+            elif kind == "delimited":
+                text = delimited.TextFile(file, self.encoding)
+                table = delimited.Delimited(text, delimited.sniff(text.head(), str(file), self.delimiter, self.decimal))
+            else:
+                text = delimited.TextFile(file, self.encoding)
+                table = logs.ZeekLog(text) if kind == "zeek" else logs.JsonLines(text, spool)
+            yield tables.Partition(table, file.partition) if file.partition else table
 
     def _official_split(self, path: Path) -> tuple[list[File], list[File]] | None:
         found = [file for file in listing(path) if file.name.suffix in (TEXT, *SUFFIXES)]

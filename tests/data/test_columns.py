@@ -51,6 +51,7 @@ HONEST = [
     ("version", lambda n, _: f"1.2.{n % 4}"),
     ("bytes, fwd [s]", lambda n, _: n % 11),
     ("SRC_TO_DST_SECOND_BYTES", lambda n, _: n * 37 % 50 / 3),
+    ("id.resp_p", lambda n, label: 443 if label == "normal" else 23),
     ("tcp_base", lambda n, _: 20_000_003 + n * 37 % 50 * 70_000_001),
     ("bytes_out", lambda n, _: 1_709_294_400 + n * 37 % 90 * 9),
     ("traffic_class", lambda n, _: n % 4 * 8),
