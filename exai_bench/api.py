@@ -9,7 +9,7 @@ from functools import cache as memoized
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Table: TypeAlias = "Location | DataFrame"
-Data = TypeVar("Data", bound=Source | Dataset)
 
 __all__ = ["Evaluation", "Fitted", "evaluate", "explain", "explainer", "load", "train"]
 
@@ -396,7 +395,7 @@ def _given(data: "Dataset | Table", label: object) -> Source | Dataset:
     return data if isinstance(data, Dataset) else _source(data, label)
 
 
-def _adjusted(source: Data, **options: Any) -> Data:
+def _adjusted(source: Source | Dataset, **options: Any) -> Any:
     """Apply those of the options for reading that were given."""
     lists = ("keep", "drop", "categorical", "columns")
     given = {name: value for name, value in options.items() if value is not None}

@@ -59,7 +59,7 @@ def restore(values: Floats, origin: Origin, categories: list[str] | None) -> dic
 
     dtype = None if origin.dtype is None else pd.api.types.pandas_dtype(origin.dtype)
     if categories is None:
-        if dtype is None or dtype.kind not in "iuf" or (dtype.kind != "f" and not _fits(values, dtype)):
+        if dtype is None or dtype.kind not in "biuf" or (dtype.kind != "f" and not _fits(values, dtype)):
             return {origin.name: values}
         return {origin.name: values.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(values).astype(dtype)}
     codes = np.rint(values).astype(np.intp).clip(0, len(categories))
@@ -90,8 +90,36 @@ def _typed(categories: list[str], dtype: Any) -> Any:
 
 def _fits(values: Floats, dtype: Any) -> bool:
     """Tell whether all values are whole numbers within the integer type's range."""
+    if dtype.kind == "b":
+        return bool(np.isin(values, (0, 1)).all())
     limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
     return bool(((values == np.rint(values)) & (values >= limits.min) & (values < limits.max + 1.0)).all())
+
+
+class OneHotColumns:
+    """Turns coded rows into rows in which each one-hot group has its own columns of 0 and 1 again."""
+
+    def __init__(
+        self, features: list[str], origins: list[Origin], categories: Mapping[str, list[str]], order: list[str]
+    ) -> None:
+        columns: list[tuple[str, Origin, int, Floats | None]] = []
+        for feature, (name, origin) in enumerate(zip(features, origins, strict=True)):
+            if not origin.dummies:
+                columns.append((name, origin, feature, None))
+            for column, value in origin.dummies.items():
+                by_code = np.array([value in text.split(ALSO) for text in [*categories[name], UNSEEN]], dtype=float)
+                columns.append((tidy(str(column)), Origin(column, origin.dtype), feature, by_code))
+        place = {name: position for position, name in enumerate(order)}
+        columns.sort(key=lambda column: place.get(column[0], len(place)))
+        self.origins = {name: origin for name, origin, _, _ in columns}
+        self.feature_of = np.array([feature for _, _, feature, _ in columns])
+        self.by_code = {position: column[3] for position, column in enumerate(columns) if column[3] is not None}
+
+    def __call__(self, X: Floats) -> Floats:
+        expanded = X[:, self.feature_of]
+        for position, by_code in self.by_code.items():
+            expanded[:, position] = by_code.take(np.rint(expanded[:, position]).astype(np.intp), mode="clip")
+        return expanded
 
 
 def find_columns(wanted: Sequence[Hashable], names: Sequence[Hashable], table: str) -> list[int]:

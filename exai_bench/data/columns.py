@@ -37,6 +37,7 @@ class ColumnSchema:
     kinds: dict[str, Kind] = field(default_factory=dict)  # the features, in order
     features: dict[str, str] = field(default_factory=dict)  # each column's name as a feature
     groups: dict[str, dict[str, str]] = field(default_factory=dict)  # one-hot columns, and the value that each means
+    in_order: list[str] = field(default_factory=list)  # the features' columns, as the table or the model has them
     boolean_groups: set[str] = field(default_factory=set)  # those of true and false, rather than of 1 and 0
     dropped: dict[str, str] = field(default_factory=dict)
     identifiers: list[str] = field(default_factory=list)
@@ -125,7 +126,9 @@ def choose_columns(source: Source, train: Sequence[Table], test: Sequence[Table]
         reasons = "".join(f" {name}: {reason}." for name, reason in schema.dropped.items())
         raise InputError(f"{train[0].name} has no column left to be a feature.{reasons} Name some in keep.")
 
-    schema.features = dict(zip(schema.kinds, source.columns or schema.kinds, strict=True))  # a model's spelling is kept
+    spelled = dict(zip(exact, source.columns or (), strict=True))  # a model's spelling is kept
+    schema.features = {name: spelled.get(name, name) for name in schema.kinds}
+    schema.in_order = [name for name in wanted if name not in schema.dropped]
     if sorted(source.order) == sorted(schema.features.values()):
         schema.features = dict(sorted(schema.features.items(), key=lambda item: source.order.index(item[1])))
         schema.kinds = {name: schema.kinds[name] for name in schema.features}
@@ -210,7 +213,7 @@ def _judge_columns(
             schema.notes.append(f"The rows are sorted by the column {name!r}, as by a counter or a time. {DROP_IT}")
 
     for group, members in groups.items():
-        if not schema.exact and members.keys() <= schema.kinds.keys():
+        if members.keys() <= schema.kinds.keys():
             _merge(schema, f"{group} (one-hot)" if group in schema.kinds else group, members)
 
 

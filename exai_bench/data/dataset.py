@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.data.coding import MISSING, Origin, RowEncoder, fill_values, restore
+from exai_bench.data.coding import MISSING, OneHotColumns, Origin, RowEncoder, fill_values, restore
 from exai_bench.data.names import label_key, normal_class
 from exai_bench.data.sampling import trimmed
 from exai_bench.data.separation import Separation, separated_classes
@@ -62,6 +62,7 @@ class Dataset:
     label: str = ""  # the label column
     labels: dict[str, int] = field(default_factory=dict)  # the class of each label as spelled in the file
     origins: dict[str, Origin] = field(default_factory=dict)  # each feature's name and type in its table
+    column_order: list[str] = field(default_factory=list)  # of the features' columns, before one-hot groups merged
     normal: int | None = None  # the index of the normal class; by default it is recognised by its name
     provenance: Provenance | None = None  # None for a Dataset that was made by hand
     labelled: bool = True  # if not, y holds zeros until `with_classes` puts a model's predictions there
@@ -94,6 +95,10 @@ class Dataset:
         """The features' columns as their table names them. A one-hot group is one feature of several columns."""
         return [column for origin in self._origins for column in origin.columns]
 
+    @property
+    def has_one_hot_groups(self) -> bool:
+        return any(origin.dummies for origin in self._origins)
+
     @cached_property
     def separating(self) -> list[Separation]:
         """The features that separate a class almost perfectly by themselves, on the test rows, best first."""
@@ -118,6 +123,12 @@ class Dataset:
             name: np.ascontiguousarray(array[:, columns]) for name, array in arrays.items() if array is not None
         }
         return replace(self, features=[self.features[column] for column in columns], **cut)
+
+    def unmerged(self) -> tuple["Dataset", OneHotColumns]:
+        """Return the data with the columns of its one-hot groups as features, and the map to its rows."""
+        expand = OneHotColumns(self.features, self._origins, self.categories, self.column_order)
+        data = replace(self.select(expand.feature_of.tolist()), features=list(expand.origins), origins=expand.origins)
+        return replace(data, X_train=expand(self.X_train), X_test=expand(self.X_test)), expand
 
     def with_test_rows(self, rows: Ints | Bools) -> "Dataset":
         """Return the same data with only these of its test rows."""

@@ -16,7 +16,8 @@ from exai_bench.data.table_profile import ColumnProfile, TableProfile
 
 SIDE = "(src|source|dst|dest|destination|orig|resp|client|server|remote|local|external)"
 NAMES = {  # matched against the whole name, reduced to its letters and digits
-    "a row number": r"unnamed\d+|id|index|idx|no|seq|row(id|no|num|number)?|indexlevel\d+",
+    "a row number, or another column without a name": r"unnamed\d+",
+    "a row number": r"id|index|idx|no|seq|row(id|no|num|number)?|indexlevel\d+",
     "a flow id": r"(flow|session|conn|connection|record|event|pkseq)id|g?u?uid",
     "an address": rf"(ipv?[46]?|eth)?{SIDE}(ip(v[46])?|mac|addr|address)(addr|address)?|ip(src|dst|addr|address)?"
     r"|[sd]addr|id(orig|resp)h",

@@ -1,5 +1,6 @@
 """The logs that sensors write: Zeek's tab-separated logs, and JSON Lines, which is also Zeek's and Suricata's JSON."""
 
+import json
 import re
 import tempfile
 import weakref
@@ -23,6 +24,7 @@ ZEEK_NO_FEATURES = {
     "set": "a list of values",
     "vector": "a list of values",
 }
+NOT_FINITE = re.compile(rb'(?<=":) ?(?:NaN|(-?)Infinity)(?=\s*[,}])')
 LABEL_SEPARATOR = "   "  # IoT-23 and other labelled captures append their labels after three spaces
 
 
@@ -119,14 +121,17 @@ class JsonLines(Table):
                 lines_above, size = lines_above + block.count("\n"), min(2 * size, BLOCK)
 
     def _parse(self, block: bytes, lines_above: int) -> pa.Table:
+        if b"NaN" in block or b"Infinity" in block:  # Python writes these, though they are no JSON
+            block = NOT_FINITE.sub(lambda found: b"null" if found[1] is None else found[1] + b"1e308", block)
         try:
             batch = arrow_json.read_json(
                 pa.BufferReader(block), arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1)
             )
         except pa.ArrowException as error:
             cause, _, row = str(error).partition(" in row ")
-            lines = [number for number, line in enumerate(block.splitlines(), lines_above + 1) if line.strip()]
-            line = lines[min(int(row), len(lines) - 1)] if row.isdigit() else lines[-1]
+            lines = {number: text for number, text in enumerate(block.splitlines(), lines_above + 1) if text.strip()}
+            named = list(lines)[min(int(row), len(lines) - 1) if row.isdigit() else 0]
+            line = next((number for number, text in lines.items() if not _is_json_object(text)), named)
             raise InputError(
                 f"{self.text.file}, line {line:,}: {cause.rstrip('.')}. Each line must be one whole JSON object, and "
                 "a key must keep its type."
@@ -135,3 +140,10 @@ class JsonLines(Table):
             batch = batch.flatten()
         dates = (pc.cast(cells, pa.string()) if pa.types.is_timestamp(cells.type) else cells for cells in batch.columns)
         return pa.table(list(dates), names=batch.column_names)
+
+
+def _is_json_object(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False

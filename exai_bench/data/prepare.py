@@ -75,6 +75,7 @@ def prepare(source: Source, profile: Profile, seed: int) -> Dataset:
         label=schema.label,
         labels={text: int(index[group]) for text, group in sorted(sample.labels.spellings.items()) if group in classes},
         origins=_origins(schema, coded, train_tables[0], len(train)),
+        column_order=schema.in_order,
         labelled=bool(schema.label),
         class_rows=sample.class_rows(cleaned, classes),
         test_class_counts=sample.test_rows_read()[list(classes)].tolist(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,3 +71,35 @@ class WithShortcut(Model):
 
     def decide(self, X: Floats, probabilities: Floats) -> Ints:
         return np.where(self.fires(X[:, self.columns]), self.attack, self.model.decide(X, probabilities))
+
+
+class Reshaped(Model):
+    """A model of other columns than the data has. `convert` makes each from the feature that `feature_of` names."""
+
+    def __init__(self, model: Model, convert: Callable[[Floats], Floats], feature_of: Ints) -> None:
+        self.name, self.model, self.convert, self.feature_of = model.name, model, convert, feature_of
+        self.notes, self.anomalous = model.notes, model.anomalous
+        self.internals, self.network = self._behind(model.internals), self._behind(getattr(model, "network", None))
+        if final := model.final:
+            self.final = replace(final, encode=self._after(final.encode), feature_of=feature_of[final.feature_of])
+        if hasattr(model, "estimator") and hasattr(model, "encode"):
+            self.estimator, self.encode = model.estimator, self._after(model.encode)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return self.model.predict_proba(self.convert(X))
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(self.convert(X), probabilities)
+
+    def _after(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+        return partial(_composed, function, self.convert)
+
+    def _behind(self, inner: ModelInternals | None) -> ModelInternals | None:
+        if inner is None:
+            return None
+        inputs, outputs = self._after(inner.inputs), self._after(inner.outputs)
+        return replace(inner, inputs=inputs, outputs=outputs, feature_of=self.feature_of[inner.feature_of])
+
+
+def _composed(function: Callable[[Floats], Any], convert: Callable[[Floats], Floats], X: Floats) -> Any:
+    return function(convert(X))

@@ -10,13 +10,15 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.data.names import loose
+from exai_bench.data.names import loose, match
 from exai_bench.errors import InputError, blamed
 from exai_bench.models import adapters, classes
 from exai_bench.models.adapted import CustomModel, Threshold, numbers, probabilities
 from exai_bench.models.adapters.base import EstimatorInfo, behind, is_from, transform, two_columns
 from exai_bench.models.adapters.boosters import require_categories
 from exai_bench.models.adapters.sklearn import ANOMALY_CLASSES
+from exai_bench.models.altered import Reshaped
+from exai_bench.models.base import Model
 from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, positions_of, readings, sample
 
 NEAR_CHANCE = (
@@ -102,7 +104,7 @@ class Wrapper:
         if data.missing_train is not None and not data.keeps_missing:
             with suppress(InputError):
                 return self.view(data.with_missing())
-        trial = self._trials(data)[0]
+        trial = self._trials(data.unmerged()[0] if self._takes_one_hot_columns(data) else data)[0]
         count = trial.probabilities.shape[1]
         if data.labelled:
             anomaly = trial.classes == ANOMALY_CLASSES
@@ -112,8 +114,11 @@ class Wrapper:
         model = self(unlabelled)
         return data.with_classes(names, model.predict(data.X_train), model.predict(data.X_test))
 
-    def __call__(self, data: Dataset, seed: int = 0) -> CustomModel:
+    def __call__(self, data: Dataset, seed: int = 0) -> Model:
         """Adapt the model to the data that `view` gives."""
+        if self._takes_one_hot_columns(data):
+            unmerged, expand = data.unmerged()
+            return Reshaped(self(unmerged), expand, expand.feature_of)
         X, y = sample(data)
         trials = self._trials(data)
         own, count = trials[0].classes, trials[0].probabilities.shape[1]
@@ -132,6 +137,14 @@ class Wrapper:
         if data.labelled and _is_near_chance(model.predict(X[: len(y)]), y):
             model.notes = [*model.notes, NEAR_CHANCE]
         return model
+
+    def _takes_one_hot_columns(self, data: Dataset) -> bool:
+        """Tell whether it takes a one-hot group as the table's columns, rather than as the data's one code."""
+        if not data.has_one_hot_groups:
+            return False
+        if self.columns is not None:
+            return not all(match(column, data.features) for column in self.columns)
+        return not self.coded if self.info.width is None else self.info.width != len(data.features)
 
     def _read(self, rows: Any) -> EstimatorInfo:
         fitted = self.fitted

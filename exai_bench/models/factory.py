@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from exai_bench.arrays import Floats, Ints
+from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, blamed
@@ -17,6 +17,7 @@ from exai_bench.models import adapters
 from exai_bench.models.adapted import CustomModel
 from exai_bench.models.adapters.base import kind_of
 from exai_bench.models.adapters.sklearn import FORESTS
+from exai_bench.models.altered import Reshaped
 from exai_bench.models.base import Model
 from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, sample
 from exai_bench.seeds import generator, global_seed
@@ -42,7 +43,7 @@ class Factory:
             return self._fit(data, seed, ("an array",))
         if not set(data.features) < set(whole.features):
             return self._fit(data, seed, (*FRAMES, "an array"))
-        return Padded(data, whole, lambda padded: self._fit(padded, seed, (*FRAMES, "an array")))
+        return _padded(data, whole, lambda padded: self._fit(padded, seed, (*FRAMES, "an array")))
 
     def makes_trees(self) -> bool:
         made = self._fresh(0)
@@ -73,8 +74,11 @@ class Factory:
             unset = (key for key, value in made.get_params().items() if key.endswith("random_state") and value is None)
             return made.set_params(**dict.fromkeys(unset, seed))
 
-    def _fit(self, data: Dataset, seed: int, forms: tuple[Form, ...]) -> CustomModel:
+    def _fit(self, data: Dataset, seed: int, forms: tuple[Form, ...]) -> Model:
         """Train on the first form of input that it takes, with classes numbered without gaps, as XGBoost wants."""
+        if data.has_one_hot_groups:
+            unmerged, expand = data.unmerged()
+            return Reshaped(self._fit(unmerged, seed, forms), expand, expand.feature_of)
         class_of, y = np.unique(data.y_train, return_inverse=True)
         attempts = Attempts()
         for form in forms:
@@ -91,36 +95,17 @@ class Factory:
         return CustomModel(self.name, info, inputs, class_of).verified(X)
 
 
-class Padded(Model):
-    """A model trained with the removed columns held constant, as a Pipeline may ask for them by name or place."""
+def _padded(data: Dataset, whole: Dataset, fit: Callable[[Dataset], Model]) -> Model:
+    """Train with the removed columns held constant, as a Pipeline may ask for them by name or place."""
+    kept = [whole.features.index(name) for name in data.features]
+    pad = partial(_pad, kept, np.nan_to_num(whole.X_train[0]))
+    padded = replace(data, features=whole.features, X_train=pad(data.X_train), X_test=pad(data.X_test))
+    place = np.zeros(len(whole.features), np.int64)  # a constant column explains nothing, wherever it is counted
+    place[kept] = range(len(kept))
+    return Reshaped(fit(replace(padded, missing_train=None, missing_test=None)), pad, place)
 
-    def __init__(self, data: Dataset, whole: Dataset, fit: Callable[[Dataset], CustomModel]) -> None:
-        self.kept, self.constant = (
-            [whole.features.index(name) for name in data.features],
-            np.nan_to_num(whole.X_train[0]),
-        )
-        X_train, X_test = self._pad(data.X_train), self._pad(data.X_test)
-        padded = replace(data, features=whole.features, X_train=X_train, X_test=X_test)
-        self.model = fit(replace(padded, missing_train=None, missing_test=None))
-        self.name = self.model.name
-        place = np.zeros(len(whole.features), np.int64)  # a constant column explains nothing, wherever it is counted
-        place[self.kept] = range(len(self.kept))
-        if final := self.model.final:
-            self.final = replace(final, encode=self._padded(final.encode), feature_of=place[final.feature_of])
-        if inner := self.model.internals:
-            inputs, outputs = self._padded(inner.inputs), self._padded(inner.outputs)
-            self.internals = replace(inner, inputs=inputs, outputs=outputs, feature_of=place[inner.feature_of])
 
-    def predict_proba(self, X: Floats) -> Floats:
-        return self.model.predict_proba(self._pad(X))
-
-    def decide(self, X: Floats, probabilities: Floats) -> Ints:
-        return self.model.decide(self._pad(X), probabilities)
-
-    def _padded(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
-        return lambda X: function(self._pad(X))
-
-    def _pad(self, X: Floats) -> Floats:
-        padded = np.tile(self.constant, (len(X), 1))
-        padded[:, self.kept] = X
-        return padded
+def _pad(kept: list[int], constant: Floats, X: Floats) -> Floats:
+    padded = np.tile(constant, (len(X), 1))
+    padded[:, kept] = X
+    return padded

@@ -111,20 +111,22 @@ def train_with_provenance(spec: ModelSpec, data: Dataset, seed: int) -> Model:
     seen = spec.view(data) if spec.view else data
     trainer, view = spec.trainer(seen), Dataset.with_missing if seen.keeps_missing else None
     model = trainer(seen, seed)
-    model.provenance = Provenance(spec.name, trainer, seed, spec.black_box, view, _layout(data), _hashes(data.X_train))
+    model.provenance = Provenance(
+        spec.name, trainer, seed, spec.black_box, view, _layout(data), _hashes(data.with_missing().X_train)
+    )
     return model
 
 
 def without_seen_rows(data: Dataset, models: list[Provenance]) -> Dataset:
     """Return the data without the test rows that any of these models was trained on."""
     seen = frozenset().union(*(model.training_rows for model in models))
-    unseen = np.array([digest(row) not in seen for row in data.X_test])
+    unseen = np.array([digest(row) not in seen for row in data.with_missing().X_test])
     if unseen.all():
         return data
     if not unseen.any():
         raise InputError(f"Every test row of {data.name} is a training row of the model. Give it other flows.")
     note = f"{(~unseen).sum():,} of {len(unseen):,} test rows are left out, as a model was trained on them."
-    return replace(data, X_test=data.X_test[unseen], y_test=data.y_test[unseen], notes=[*data.notes, note])
+    return replace(data.with_test_rows(unseen), notes=[*data.notes, note])
 
 
 def _spec(name: str, **fields: Any) -> ModelSpec:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from exai_bench import data
 from exai_bench.data import BUILT_IN, Dataset, Source
@@ -134,7 +134,7 @@ def _adjusted(sources: list[Source], options: Options) -> list[Source]:
         given["test"] = Path(options.test).expanduser()
 
     def adjusted(source: Source) -> Source:
-        lists = {
+        lists: dict[str, Any] = {
             "keep": (*(column for column in source.keep if not match(column, drop)), *keep),
             "drop": (*(column for column in source.drop if not match(column, keep)), *drop),
             "categorical": (*source.categorical, *split_names(options.categorical)),
@@ -148,7 +148,8 @@ def _with_columns(source: Data, columns: list[str]) -> Data | None:
     """Return the data with just a model's columns, or None if it lacks one. The model's own cells will name that."""
     if isinstance(source, Source):
         return replace(source, columns=tuple(columns)) if not source.generated and source.has_columns(columns) else None
-    found = {match(column, source.features) for column in columns}
+    groups = {str(column): name for name, origin in source.origins.items() for column in origin.dummies}
+    found = {groups.get(column) or match(column, source.features) for column in columns}
     if source.planted:  # the known answers need all features
         return None
     if None in found:  # a column was left out, so the table is read again

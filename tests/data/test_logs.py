@@ -54,6 +54,7 @@ SAVED = {
     "another separator": lambda: tsv().replace("\t", "|"),
     "json": json_lines,
     "json with blank lines": lambda: "\n" + json_lines().replace("\n", "\r\n\r\n"),
+    "json with NaN": lambda: json_lines().replace('3, "orig_bytes"', '3, "duration": NaN, "orig_bytes"', 1),
     "json with a mark": lambda: json_lines().encode("utf-8-sig"),
     "json in utf-16": lambda: json_lines().encode("utf-16"),
 }
@@ -87,6 +88,7 @@ BAD = {
     "second #fields line": lambda: tsv() + tsv().replace("duration", "query"),
     "line 60: JSON parse error": lambda: json_lines()[:-20],
     r"line 61:.*changed from number to string": lambda: json_lines() + '{"duration": "-"}',
+    "line 2: JSON parse error": lambda: json_lines().replace("\n", "\n// a comment\n", 1),
     "is a JSON array": lambda: json.dumps([{"a": 1}]),
     "columns; the limit": lambda: "".join(f'{{"key{n}": "{"x" * 9}"}}\n' for n in range(5001)),
 }

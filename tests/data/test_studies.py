@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
 import exai_bench as xb
 from exai_bench.cli import main
@@ -85,3 +86,41 @@ def test_the_gate_says_when_the_first_release_read_a_table_differently(write, fl
     old["datasets"]["flows"] |= {"fingerprint": "other", "features": ["Offset", "bytes", "proto"]}
     reason = mismatch(results.read(write(json.dumps(old), "old.json")), new, "flows")
     assert "0.1.0 read the same flows files differently (columns that came or went: Offset, duration)" in reason
+
+
+@pytest.fixture
+def one_hot():
+    """A table in which a one-hot group decides the class, and has another column in its middle."""
+    rng = np.random.default_rng(0)
+    state = rng.choice(["REJ", "S0", "SF"], 200)
+    frame = pd.get_dummies(pd.DataFrame({"rate": rng.random(200), "state": state}))
+    frame.insert(2, "bytes", rng.random(200))
+    return frame, np.where((state == "S0") ^ (rng.random(200) < 0.1), "dos", "normal")
+
+
+@pytest.mark.parametrize("given", ["frame", "array", "loaded", "factory"])
+def test_a_users_model_gets_one_hot_columns_and_is_explained_by_the_group(one_hot, given):
+    frame, labels = one_hot
+    forest = RandomForestClassifier(5, max_depth=3, random_state=0)
+    rows = frame.to_numpy(float) if given == "array" else frame
+    model = forest if given == "factory" else forest.fit(rows, labels)
+    table = frame.assign(kind=labels)
+    data = xb.load(table, label="kind") if given == "loaded" else table
+    ready = xb.explainer("shap", model, data, label="kind")
+    found = ready.reasons(frame, top=1)
+    assert (ready.data.features, ready.algorithm) == (["rate", "state", "bytes"], "Tree SHAP")
+    assert found["feature"].mode()[0] == "state"
+    if given != "factory":
+        assert found["prediction"].tolist() == model.predict(rows).tolist()
+
+
+def test_flows_without_labels_skip_only_the_checks_that_need_them(one_hot):
+    frame, labels = one_hot
+    model = RandomForestClassifier(5, max_depth=3, random_state=0).fit(frame, labels)
+    found = evaluate([model, "rf"], frame, ["sparsity", "reasons", "descriptive_accuracy", "classifier"], top=1)
+    cells = found.to_frame().set_index("metric")
+    assert set(cells["model"]) == {"RandomForestClassifier"}
+    assert cells.loc[["descriptive_accuracy", "classifier"], "reason"].str.contains("no labels").all()
+    assert cells.loc[["sparsity", "reasons"], "score"].notna().all()
+    with pytest.raises(xb.InputError, match="name its label column"):
+        evaluate("rf", frame)
