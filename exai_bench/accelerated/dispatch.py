@@ -18,10 +18,9 @@ from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.adapted import CustomModel
-from exai_bench.models.altered import Blinded, WithShortcut
+from exai_bench.models.altered import Blinded, Reshaped, WithShortcut
 from exai_bench.models.attack import BiasedRule, Hidden, Scaffold
 from exai_bench.models.base import FinalStep, Model
-from exai_bench.models.factory import Padded
 from exai_bench.models.trained import Trained
 from exai_bench.progress import progress
 from exai_bench.threads import one_thread
@@ -68,7 +67,7 @@ def evaluator_of(model: Model) -> Evaluator:
         return attack.BlindedEvaluator(model, evaluator_of(model.model))
     if type(model) is WithShortcut:
         return attack.ShortcutEvaluator(model, evaluator_of(model.model))
-    if type(model) not in (Trained, CustomModel, Padded):
+    if type(model) not in (Trained, CustomModel, Reshaped):
         raise UnknownModel
     if (final := model.final) is None:
         return BlackBox(model)
