@@ -99,14 +99,15 @@ def test_verdicts_become_outcomes_and_a_missing_cell_fails(bench, tmp_path):
     assert (tmp_path / "out/report.html").exists()
     assert failed.output.count(str(os.path.join("out", "report.html"))) == 1  # noqa: PTH118
 
+    control += ["--exai-metric=sparsity,classifier"]
     assert bench(*control, "--exai-baseline=accepted.json", "--exai-accept").returncode == 0
     known = bench(*control, "--exai-baseline=accepted.json", "-n1")
     assert (known.returncode, "1 xfailed" in known.output) == (0, True)
 
     accepted = tmp_path / "accepted.json"
     accepted.write_text(accepted.read_text().replace('"random"', '"mine"'))
-    missing = bench("--exai-model=svm", "--exai-metric=sparsity", "--exai-stock", "--exai-baseline=accepted.json")
-    assert missing.returncode == 1
+    missing = bench(*control, "--exai-explainer=lime", "--exai-baseline=accepted.json")
+    assert missing.returncode == 1, missing.output
     assert "test_sparsity[synthetic-svm-mine]" in missing.output
     assert "should have run" in missing.output
 
