@@ -1,7 +1,5 @@
 import pytest
 
-from exai_bench.metrics.reasons import ROOM
-
 
 @pytest.mark.exai("reasons")
 def test_reasons(cell):
@@ -10,7 +8,7 @@ def test_reasons(cell):
 
     cell.expect_few_degenerate()
     cell.expect("score", found.score, at_least=expected["score"], interval=found.interval)
-    if found.lookup < 1 - ROOM:
+    if not found.lookup_suffices:
         cell.expect("lower bound of the gain over the lookup table", found.lookup_gain_interval[0], above=0)
     if not found.alike:
         cell.expect("lower bound of the gain over other alerts' reasons", found.own_gain_interval[0], above=0)

@@ -30,6 +30,8 @@ NUDGE = 0.01
 CONTINUOUS = 20  # a numeric feature with more distinct values than this is nudged
 EXAMPLES = 6
 
+Figure = tuple[float | None, Interval | None]
+
 
 @dataclass(frozen=True)
 class UsualReason:
@@ -76,7 +78,8 @@ class Reasons(Score):
     own_gain: float  # of an alert's own reasons, over those given to other alerts of its class
     own_gain_interval: Interval
     best_own_gain: float
-    alike: bool
+    alike: bool  # not even the best sets clearly gain that way
+    lookup_suffices: bool = False  # not even the best sets clearly beat the control
     shortcuts: list[Shortcut]
     examples: list[Example]
     agreement: float | None  # of a surrogate with the model
@@ -141,25 +144,21 @@ class Scored:
     same_after_nudge: Floats
 
     def group(self, members: Bools) -> Group:
-        def scaled(effects: Floats) -> tuple[float, Interval] | tuple[None, None]:
+        def scaled(effects: Floats) -> Figure:
             best = self.best[members]
             return ratio(effects[members], best) if best.mean() >= SMALLEST_EFFECT else (None, None)
 
-        def share(flags: Floats) -> tuple[float, Interval] | tuple[None, None]:
+        def share(flags: Floats) -> Figure:
             known = flags[members & ~np.isnan(flags)]
             return (float(known.mean()), share_interval(known)) if len(known) else (None, None)
 
         shares = self.reasons[members].mean(axis=0)
         usual = [column for column in top_reasons(shares[None], self.top)[0] if shares[column] >= USUAL]
-        return Group(
-            int(members.sum()),
-            [UsualReason(self.features[column], float(shares[column])) for column in usual],
-            *scaled(self.effect),
-            *scaled(self.fixed_list),
-            *share(self.same_on_rerun),
-            *share(self.same_after_nudge),
-            {self.features[column]: round(float(shares[column]), 3) for column in np.flatnonzero(shares)},
+        named = [UsualReason(self.features[column], float(shares[column])) for column in usual]
+        figures = (
+            scaled(self.effect) + scaled(self.fixed_list) + share(self.same_on_rerun) + share(self.same_after_nudge)
         )
+        return Group(int(members.sum()), named, *figures)
 
     def groups(self, names: np.ndarray) -> dict[str, Group]:
         return {name: self.group(members) for name, members in members_by_name(names).items()}
@@ -168,6 +167,12 @@ class Scored:
 def ratio(numerators: Floats, denominators: Floats) -> tuple[float, Interval]:
     terms = ratio_terms(numerators.round(12), denominators)  # so that no rounding error counts as a gain
     return float(terms.mean()), mean_interval(terms)
+
+
+def has_room(gains: Floats, best: Floats) -> bool:
+    """Tell whether the best sets win a comparison clearly, so that an explainer can be asked to win it too."""
+    gain, (lowest, _) = ratio(gains, best)
+    return gain >= ROOM and lowest > 0
 
 
 def examples(data: Dataset, alerts: Alerts, values: Floats, top: int) -> list[Example]:
@@ -211,7 +216,6 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
     score, interval = ratio(scored.effect, best)
     lookup_gain, lookup_gain_interval = ratio(effect - found.lookup, best)
     own_gain, own_gain_interval = ratio(is_sound * (effect - effect_of_others(swaps, sets)), best)
-    best_own_gain = float((found.best - found.best_of_others).mean() / best.mean())
     is_false = data.y_test[found.rows] == data.normal
     return Reasons(
         score=score,
@@ -230,8 +234,9 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
         lookup_gain_interval=lookup_gain_interval,
         own_gain=own_gain,
         own_gain_interval=own_gain_interval,
-        best_own_gain=best_own_gain,
-        alike=best_own_gain < ROOM,
+        best_own_gain=float((found.best - found.best_of_others).mean() / best.mean()),
+        alike=not has_room(found.best - found.best_of_others, best),
+        lookup_suffices=not has_room(found.best - found.lookup, best),
         shortcuts=found.shortcuts,
         examples=examples(data, found, values, top),
         agreement=record.agreement,

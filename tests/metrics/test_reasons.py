@@ -23,6 +23,7 @@ from exai_bench.models import Model, ModelSpec
 
 NEW_CHECKS = ["reasons", "blinded_model", "planted_shortcut"]
 SMALL = {"explained_rows": 20, "local_rows": 5, "alerts": 40, "background_rows": 10, "coalitions": 128}
+SMALL |= {"lime_samples": 500, "attacked_rows": 5, "sweep_detectors": 2}
 
 
 class Rule(Model):
@@ -115,7 +116,7 @@ def test_a_missing_value_can_be_the_reason_and_upsets_no_metric():
     model = Rule(lambda X: np.isnan(X[:, 4]) & ~(X[:, 0] < 0.1))
     data = flows(model, prepare=lambda X: np.where((X > 0.7) & (np.arange(10) % 4 == 0), np.nan, X))
     metrics = [*NEW_CHECKS, "completeness", "stability", "descriptive_accuracy", "robustness", "exact_shapley"]
-    found = cells(model, data, ["shap", "ablation", "lookup"], metrics) + cells(model, data, ["surrogate"])
+    found = cells(model, data, ["shap", "lime-contributions", "ablation", "surrogate", "lookup"], metrics)
 
     assert [cell["reason"] for cell in found if cell["verdict"] == "error"] == []
     json.dumps(found, allow_nan=False)
