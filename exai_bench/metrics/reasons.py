@@ -158,7 +158,8 @@ class Scored:
         figures = (
             scaled(self.effect) + scaled(self.fixed_list) + share(self.same_on_rerun) + share(self.same_after_nudge)
         )
-        return Group(int(members.sum()), named, *figures)
+        every = {self.features[column]: round(float(shares[column]), 3) for column in np.flatnonzero(shares)}
+        return Group(int(members.sum()), named, *figures, every)
 
     def groups(self, names: np.ndarray) -> dict[str, Group]:
         return {name: self.group(members) for name, members in members_by_name(names).items()}

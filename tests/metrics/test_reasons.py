@@ -77,6 +77,7 @@ def test_a_rule_on_three_features():
     assert [found[name]["verdict"] for name in ("shap", "wrong")] == ["passed", "failed"]
     attack = found["shap"]["detail"]["per_class"]["attack"]
     assert attack["usual_reasons"] == [{"feature": f"f{i}", "share": 1} for i in range(3)]
+    assert attack["reason_shares"] == {"f0": 1, "f1": 1, "f2": 1}
     assert (attack["alerts"], attack["fixed_list"], attack["same_on_rerun"]) == (40, attack["score"], 1)
     assert found["shap"]["detail"]["alike"]
 
