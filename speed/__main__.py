@@ -24,6 +24,7 @@ PARTS = {
     "verdicts": runs.verdicts,
     "drift": drift.measure,
     "loading": loading.measure,
+    "formats": loading.formats,
     "standard": runs.standard,
     "stock": runs.stock,
 }

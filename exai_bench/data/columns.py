@@ -185,7 +185,7 @@ def _judge_columns(
     """Settle the kind of each profiled column or leave it out, and merge the one-hot groups among the rest."""
     flags = {name: is_set for name in names if (is_set := sample.columns[name].flags) is not None}
     groups = dict(one_hot_groups(flags))
-    leaks = dict.fromkeys(exclusions.attack_dummies(flags, sample), "gives the label away: one of its one-hot columns")
+    leaks = dict.fromkeys(exclusions.attack_dummies(names, sample), "gives the label away: one of its one-hot columns")
     for group, members in groups.items():
         seen = profile_column(merged([f"is {value}" for value in members.values()], [flags[name] for name in members]))
         if exclusions.leak(group, seen, schema.label, sample):

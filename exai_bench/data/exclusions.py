@@ -5,7 +5,7 @@ second label learns nothing. A feature that merely predicts the label well is ne
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -174,17 +174,22 @@ def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> 
         return "gives the label away: it has one value per class"
     if marks_normal and decides == 1 and (seen.words or (_holds_codes(seen) and not counts_something)):
         return "gives the label away: each of its values belongs to one class"
+    names_a_class = any(_has_word(column, re.escape(name.lower())) for name in sample.classes.values())
+    if follows == 1 and names_a_class and not counts_something:
+        return "a second label"
     derived = re.match(rf"{re.escape(label)}[\W_]", column, re.IGNORECASE)  # such as a one-hot column of the label
     if (derived or LABEL_NAME.fullmatch(loose(column))) and max(follows, decides) >= NEARLY:
         return "a second label"
     return None
 
 
-def attack_dummies(flags: Mapping[str, Bools], sample: TableProfile) -> list[str]:
-    """Name the flags that are never set for normal traffic, if exactly one of them is set for each attack."""
+def attack_dummies(columns: Sequence[str], sample: TableProfile) -> list[str]:
+    """Name the two-valued columns that are constant in normal traffic, if exactly one differs in each attack."""
     normal = _normal_rows(sample)
-    names = [name for name, is_set in flags.items() if is_set.any() and not is_set[normal].any()]
-    return names if len(names) > 1 and (np.sum([flags[name] for name in names], axis=0)[~normal] == 1).all() else []
+    two_valued = {name: codes for name in columns if (codes := sample.columns[name].codes).max() == 1}
+    flags = {name: codes != codes[normal][0] for name, codes in two_valued.items() if not np.ptp(codes[normal])}
+    flags = {name: is_set for name, is_set in flags.items() if not is_set[~normal].all()}  # those are judged alone
+    return list(flags) if len(flags) > 1 and (np.sum(list(flags.values()), axis=0)[~normal] == 1).all() else []
 
 
 def _is_placeholder(seen: ColumnProfile, row: int) -> bool:

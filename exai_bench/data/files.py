@@ -38,6 +38,7 @@ SEVERAL_RECORDS = rb'\s*(\[\s*\{\s*"|\{.*\}\s*\{)'  # as opposed to a JSON file 
 TEXT = ".txt"
 UNREAD_TABLES = (".xlsx", ".xls", ".ods", ".arff", ".orc", ".avro", ".tar", ".tgz", ".7z", ".rar")
 CAPTURES = (".pcap", ".pcapng")
+READ_ERRORS = (OSError, EOFError, NotImplementedError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 READ = "CSV, TSV, Zeek, JSON Lines, Parquet or Feather"
 
 
@@ -168,5 +169,5 @@ def _is_scratch(file: File, root: Path) -> bool:
 def _reading(what: object) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except READ_ERRORS as error:
         raise InputError(f"{what} can't be read: {error}") from error

@@ -24,6 +24,7 @@ ZEEK_NO_FEATURES = {
     "set": "a list of values",
     "vector": "a list of values",
 }
+ONE_RECORD = 5_000  # characters; a file that is one longer line holds a whole table
 NOT_FINITE = re.compile(rb'(?<=":) ?(?:NaN|(-?)Infinity)(?=\s*[,}])')
 LABEL_SEPARATOR = "   "  # IoT-23 and other labelled captures append their labels after three spaces
 
@@ -89,10 +90,10 @@ class JsonLines(Table):
         head = text.head()
         if not (start := "".join(head).lstrip()):
             raise InputError(f"{text.file} is empty.")
-        if start.startswith("["):
+        if start.startswith("[") or (len(head) == 1 and len(start) > ONE_RECORD):
             raise InputError(
-                f"{text.file} is a JSON array. Save it with one object per line, as `jq -c '.[]'` does, or pandas with "
-                "to_json(orient='records', lines=True)."
+                f"{text.file} is a JSON array or one large object. Save it with an object per line, as `jq -c '.[]'` "
+                "does, or pandas with to_json(orient='records', lines=True)."
             )
         # Zeek omits unset fields, so the line with the most keys shows their order best.
         fullest = max(range(len(head)), key=lambda number: (head[number].count('":'), bool(head[number].strip())))

@@ -37,6 +37,7 @@ LEFT_OUT = [
     ("peer", lambda n, _: 0xC0A80001 + n * 37 % 50, "an address"),
     ("peer", lambda n, _: 0x0A000001 + n * 37 % 50 * 70_001, "an address"),
     ("remote_host", lambda n, _: 20_000_003 + n * 37 % 50 * 70_000_001, "an address"),
+    ("is_scan", lambda n, label: label == "scan", "a second label"),
     ("kind_dos", lambda n, label: int(label == "dos"), "a second label"),
 ]
 HONEST = [
@@ -168,10 +169,11 @@ def test_a_quantity_by_which_the_file_is_sorted_stays_with_a_note(read, flows):
         {"p": "dos", "q": "normal", "r": "scan"},
     ],
 )
-def test_one_hot_columns_of_a_finer_label_are_left_out(read, flows, with_column, columns):
+@pytest.mark.parametrize("spelling", [(0, 1), ("no", "yes")])
+def test_one_hot_columns_of_a_finer_label_are_left_out(read, flows, with_column, columns, spelling):
     table = flows()
     for name, value in columns.items():
-        table = with_column(table, name, lambda n, label, value=value: int(label == value))
+        table = with_column(table, name, lambda n, label, value=value: spelling[label == value])
     data = read([table[0], *([*row[:-1], int(row[-1] != "normal")] for row in table[1:])])
     assert (data.features, set(data.dropped_columns)) == (["duration", "bytes", "proto"], set(columns))
 

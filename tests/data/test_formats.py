@@ -241,3 +241,8 @@ def test_binary_text_and_durations_in_parquet_and_frames(read, write, flows, qui
     assert (
         read(write(frame.to_parquet(), "a.parquet")).fingerprint == from_frame.fingerprint == read(flows()).fingerprint
     )
+
+
+def test_an_encoding_that_cannot_be_right_is_an_error(read, flows):
+    with pytest.raises(InputError, match="does not start with BOM"):
+        read(flows(), encoding="utf-16")
