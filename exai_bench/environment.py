@@ -3,7 +3,6 @@
 import os
 import platform
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
@@ -27,13 +26,12 @@ def packages() -> dict[str, str]:
 
 def other_packages() -> dict[str, str]:
     """Return the versions of the imported libraries that exai-bench doesn't need, which users' code has brought."""
-    return versions_of(list(sys.modules))
+    return {module: _version_of(name) for module, name in _foreign_modules().items() if module in sys.modules}
 
 
-def versions_of(modules: Iterable[str]) -> dict[str, str]:
-    """Return the versions of those of these modules that are installed libraries which exai-bench doesn't need."""
-    foreign = _foreign_modules()
-    return {module: _version_of(foreign[module]) for module in sorted(modules) if module in foreign}
+def installed_packages() -> dict[str, str]:
+    """Return the versions of all libraries that exai-bench doesn't need. Users' code may import any, at any time."""
+    return {name: _version_of(name) for name in _foreign_modules().values()}
 
 
 @cache

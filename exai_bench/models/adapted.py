@@ -100,8 +100,8 @@ class CustomModel(Model):
             return likeliest
         return np.where(chosen == LEFT_OUT, likeliest, chosen)
 
-    def verified(self, X: Floats) -> "CustomModel":
-        """Hold this model against the user's own on real rows, and take up the internals that give the same answers."""
+    def require_repeatable(self, X: Floats) -> None:
+        """Refuse a model whose answer for a row is not always the same, as no explanation could add up to it."""
         own = self.own_probabilities(X)
         if np.abs(self.own_probabilities(X) - own).max() > ROUNDING:
             raise InputError(
@@ -113,6 +113,10 @@ class CustomModel(Model):
                 f"The model {self.name!r} answers for a row according to the other rows of its batch. "
                 "Fit its scaler or encoder beforehand, and not on each call."
             )
+
+    def verified(self, X: Floats) -> "CustomModel":
+        """Hold this model against the user's own on real rows, and take up the internals that give the same answers."""
+        own = self.own_probabilities(X)
         if self.info.labels and not self.asks_predict:
             self.asks_predict = not np.array_equal(self._own_predictions(X), self.decide(X, own @ self.merge))
             self.asks_predict &= LEFT_OUT not in self.class_of
@@ -160,13 +164,14 @@ class CustomModel(Model):
             with blamed(lead):
                 return last.dense(transform(steps, inputs(X)))
 
-        if inputs.form == "an array" and not steps:
-            encode, feature_of, fast = inputs, np.array(inputs.positions), None
-        elif (feature_of := source_features(through_steps, X, steps, inputs.positions)) is None:
+        is_coded = inputs.form == "an array" and not steps
+        given = inputs.positions
+        feature_of = np.array(given) if is_coded else source_features(through_steps, X, steps, given)
+        if feature_of is None:
             return
-        else:
-            fast = lookup(through_steps, feature_of, X, steps, inputs, last.absent if hasattr(rows, "tocoo") else 0)
-            encode = fast or through_steps
+        zero = last.absent if hasattr(rows, "tocoo") else 0
+        fast = None if is_coded else lookup(through_steps, feature_of, X, steps, inputs, zero)
+        encode: Encode = inputs if is_coded else fast or through_steps
         answer = partial(self._ask, last, last.from_dense)
         if np.abs(answer(encode(X)) - own).max() > ROUNDING:
             return

@@ -124,9 +124,10 @@ class Wrapper:
         own, count = trials[0].classes, trials[0].probabilities.shape[1]
         orders = classes.plausible_orders(self.name, own, count, data)
         trial, class_of = trials[0], orders[0]
-        if data.labelled:
-            # A model may take the wrong form without complaint, as an encoder that ignores unknown categories does.
+        if data.labelled:  # it may take a wrong form without complaint, say by ignoring unknown categories
             trial = max(trials, key=lambda trial: max(trial.fit(order, y) for order in orders))
+        CustomModel(self.name, trial.info, trial.inputs, class_of, trial.threshold).require_repeatable(X)
+        if data.labelled:
             named = own is not None and len(orders) == 1 and np.array_equal(classes.by_name(own, data), class_of)
             if not named or own not in (trials[0].info.classes, ANOMALY_CLASSES):
                 predicted = trial.probabilities[: len(y)].argmax(axis=1)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,7 +71,8 @@ class Factory:
                 raise InputError(f"The model {self.name!r} is made as a {kind}, which lacks fit or predict_proba.")
             if not hasattr(made, "get_params"):
                 return made
-            made = clone(made)  # a factory may return the same object each time
+            # A factory may return the same object each time. CatBoost can't be cloned if it names its categories.
+            made = deepcopy(made) if kind_of(made) == "CatBoostClassifier" else clone(made)
             unset = (key for key, value in made.get_params().items() if key.endswith("random_state") and value is None)
             return made.set_params(**dict.fromkeys(unset, seed))
 
@@ -92,7 +94,9 @@ class Factory:
         X = sample(data)[0]
         with blamed(f"The model {self.name!r} raised"):
             info = replace(adapters.read(self.name, estimator, inputs(X)), classes=None)
-        return CustomModel(self.name, info, inputs, class_of).verified(X)
+        model = CustomModel(self.name, info, inputs, class_of)
+        model.require_repeatable(X)
+        return model.verified(X)
 
 
 def _padded(data: Dataset, whole: Dataset, fit: Callable[[Dataset], Model]) -> Model:

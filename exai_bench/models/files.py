@@ -5,7 +5,6 @@ import io
 import pickle
 import re
 import sys
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -61,7 +60,9 @@ def _lightgbm(path: Path) -> Any:
     text = path.read_text(encoding="utf-8-sig")
     if "end of trees" not in text:
         raise InputError(f"{path.name} is a LightGBM model that was cut short.")
-    return Booster(model_str=re.sub(r"^tree_sizes=.*\n", "", text, flags=re.MULTILINE))
+    booster = Booster(model_str=re.sub(r"^tree_sizes=.*\n", "", text, flags=re.MULTILINE))
+    booster.params.setdefault("objective", "")  # LightGBM 4.5 reads no settings from text, and shap 0.46 needs this one
+    return booster
 
 
 def _xgboost(path: Path) -> Any:
@@ -93,34 +94,23 @@ def file_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def modules_in(*things: Any) -> set[str]:
-    """Name the modules of the classes and functions in these objects, and those that a user's code imports."""
-    found: set[str] = set()
+def holds_users_code(thing: Any) -> bool:
+    """Tell whether an object refers to a class or function from outside the known libraries.
+
+    A pickle holds only the names of those, so its bytes stay the same when their code changes.
+    """
 
     class Finder(pickle.Pickler):
         def reducer_override(self, part: Any) -> Any:
-            found.add(_module_of(part))
-            # Classes and functions end the search, and so do objects that can't be pickled.
-            ends = isinstance(part, type | FunctionType | ModuleType) or _module_of(part) == "onnxruntime"
+            owner = part if isinstance(part, type | FunctionType) else type(part)
+            library = str(owner.__module__).partition(".")[0]
+            if library not in RELEASED and not library.startswith("_cython"):
+                raise pickle.PicklingError
+            ends = owner is part or library == "onnxruntime"  # a session can't be pickled
             return (tuple, ()) if ends and part is not tuple else NotImplemented
 
-        def persistent_id(self, part: Any) -> str | None:
-            return "bytes" if isinstance(part, bytes | bytearray) else None
-
-    for thing in things:
-        try:
-            Finder(io.BytesIO()).dump(thing)
-        except Exception:  # what could not be searched may be anything
-            found.add("__main__")
-    for name in found - RELEASED:
-        for module in [each for key, each in list(sys.modules.items()) if key.partition(".")[0] == name]:
-            with suppress(TypeError):
-                found |= {_module_of(value) for value in vars(module).values()}
-    return found
-
-
-def _module_of(thing: Any) -> str:
-    if isinstance(thing, ModuleType):
-        return thing.__name__.partition(".")[0]
-    owner = thing if isinstance(thing, type | FunctionType) else type(thing)
-    return str(owner.__module__).partition(".")[0]
+    try:
+        Finder(io.BytesIO()).dump(thing)
+    except Exception:  # what can't be searched may hold anything
+        return True
+    return False

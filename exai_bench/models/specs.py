@@ -18,12 +18,12 @@ from msgspec import Meta
 
 from exai_bench.arrays import Floats
 from exai_bench.data.dataset import Dataset
-from exai_bench.environment import versions_of
+from exai_bench.environment import installed_packages
 from exai_bench.errors import InputError, blamed
 from exai_bench.models.base import Model, ModelSpec, Provenance
 from exai_bench.models.custom import Fitted, Wrapper
 from exai_bench.models.factory import Factory
-from exai_bench.models.files import RELEASED, file_digest, load_file, modules_in
+from exai_bench.models.files import file_digest, holds_users_code, load_file
 from exai_bench.seeds import digest
 from exai_bench.validation import Target, Text, Texts
 
@@ -65,10 +65,9 @@ def spec_of_entry(name: str, entry: ModelEntry, folder: Path) -> ModelSpec:
             spec = _factory_spec(name, found[source])
         else:
             spec = _fitted_spec(name, Fitted(found[source], preprocess=found.get("preprocess"), **declared))
-        modules = modules_in(*found.values())
-        # A pickle names the user's classes and functions without holding their code.
-        cached = "version" in entry or (len(files) == len(places) and modules <= RELEASED)
-        return replace(spec, version=digest(sorted(entry.items()), digests, versions_of(modules)) if cached else None)
+        if "version" in entry or (len(files) == len(places) and not holds_users_code(found)):
+            return replace(spec, version=digest(sorted(entry.items()), digests, installed_packages()))
+        return spec
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         spec = or_faulty(name, load)
@@ -143,8 +142,7 @@ def _declared_version(fitted: Fitted, coded: bool) -> str | None:
     if fitted.version is None:
         return None
     declared = [None if each is None else list(each) for each in (fitted.columns, fitted.classes)]
-    libraries = versions_of(modules_in(fitted.model, fitted.preprocess))
-    return digest(fitted.version, declared, fitted.threshold, fitted.preprocess is None, coded, libraries)
+    return digest(fitted.version, declared, fitted.threshold, fitted.preprocess is None, coded, installed_packages())
 
 
 def _factory_spec(name: str, make: Callable[[], Any]) -> ModelSpec:

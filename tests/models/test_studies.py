@@ -21,6 +21,7 @@ import exai_bench as xb
 from exai_bench import environment
 from exai_bench.cli import main
 from exai_bench.models.custom import Wrapper
+from exai_bench.models.files import holds_users_code
 
 SMALL = {"explained_rows": 6, "local_rows": 3, "background_rows": 3, "coalitions": 32, "lime_samples": 100, "runs": 3}
 WHOLE = ["bytes", "port", "errors"]
@@ -228,6 +229,19 @@ def test_users_code_is_cached_only_under_its_version(table, run):
     assert [run(entry)[1] for _ in range(2)] == [True, True]
     assert [run(f"{entry}version = {version}\n")[1] for version in (1, 1, 2)] == [True, False, True]
     del sys.modules["steps_of_mine"]
+
+
+def test_a_file_of_library_classes_alone_is_told_from_one_with_users_code(table):
+    numbers, labels = table[WHOLE], table.attack_cat
+
+    class Mine(RandomForestClassifier):
+        pass
+
+    for model in (HistGradientBoostingClassifier(max_iter=1), make_pipeline(FunctionTransformer(np.log1p), forest())):
+        assert not holds_users_code(model.fit(numbers, labels))
+    assert not holds_users_code(torch.nn.Sequential(torch.nn.Linear(3, 2)))
+    assert holds_users_code(make_pipeline(StandardScaler(), Mine()))
+    assert holds_users_code(FunctionTransformer(kw_args={"how": forest}))
 
 
 def test_a_run_that_was_cut_short_resumes_and_every_check_can_be_cached(table, run, monkeypatch):

@@ -59,7 +59,8 @@ def _copy(model: Any) -> Any:
     import torch
 
     tensors = (value for layer in model.modules() for value in vars(layer).values() if torch.is_tensor(value))
-    return deepcopy(model, {id(each): each.detach().clone() for each in tensors if not each.is_leaf}).cpu().eval()
+    with torch.no_grad():
+        return deepcopy(model, {id(each): each.clone() for each in tensors if not each.is_leaf}).cpu().eval()
 
 
 def _tensor(module: Any, rows: Any) -> Any:
