@@ -79,7 +79,7 @@ class AlertExplainer:
         classes, values = np.zeros(0, int), X
         if len(X):
             with one_thread():
-                classes = self.model.predict(X)
+                classes = self._predict(X)
                 anomalous = self.model.anomalous
                 values = self._ready.values(X, classes if anomalous is None else np.full(len(X), anomalous))
         columns = top_reasons(values, top)
@@ -134,6 +134,7 @@ class AlertExplainer:
         self._context, self.data, self.model = context, context.data, context.model
         with one_thread():
             self._ready = accelerated.ready(context.explainer, context.task(), stock=context.stock)
+        self._predict = (context.accelerated(self.model) if self._ready.path else self.model).predict
 
     def _raw_values(self, frame: "DataFrame", X: Floats, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the frame's own cells. A feature without a column of its name, like a one-hot group, is decoded."""
@@ -152,7 +153,7 @@ class AlertExplainer:
     def _warm_up(self) -> None:
         """Explain some training rows, so that the first alerts don't pay for compiling or for drawing coalitions."""
         X = self.data.X_train[balanced(self.data.y_train, WARM_UP_ROWS, generator("warm-up"))]
-        classes, start = self.model.predict(X), time.process_time()
+        classes, start = self._predict(X), time.process_time()
         for row in range(len(X)):
             try:
                 self._ready.values(X[[row]], classes[[row]])

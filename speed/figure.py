@@ -21,4 +21,4 @@ class Figure:
         goals = [(sign, limit) for sign, limit in (("≥", self.at_least), ("≤", self.at_most)) if limit is not None]
         goal = " ".join(f"goal {sign} {limit:g}{self.unit}" for sign, limit in goals)
         verdict = goal and ("met" if self.met else "MISSED")
-        return f"  {self.work:<58}{f'{self.measured:.3g}{self.unit}':>10}  {goal:<16}{verdict:<8}{self.note}".rstrip()
+        return f"  {self.work:<66}{f'{self.measured:.3g}{self.unit}':>10}  {goal:<16}{verdict:<8}{self.note}".rstrip()

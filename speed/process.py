@@ -20,6 +20,10 @@ class Usage:
     cpu_seconds: float  # of all its processes
     gigabytes: float  # the most that any one process held
 
+    @property
+    def note(self) -> str:
+        return f"{self.cpu_seconds:.0f} CPU seconds"
+
 
 def run(*command: str | Path, fine: tuple[int, ...] = (0,), **environment: str) -> Usage:
     with tempfile.TemporaryFile("w+") as output:

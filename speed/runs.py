@@ -57,7 +57,7 @@ def wide(_: Inputs) -> Iterator[Figure]:
         header = ",".join([*(f"feature_{column}" for column in range(WIDE_COLUMNS)), "label"])
         np.savetxt(folder / "wide.csv", np.column_stack([X, y]), "%.4g", ",", header=header, comments="")
         usage, _verdicts = _study(folder, "--dataset", folder / "wide.csv", "--label", "label", "--model", "rf")
-    yield Figure("800 columns", usage.seconds, " s", at_most=120)
+    yield Figure("800 columns", usage.seconds, " s", at_most=120, note=usage.note)
     yield Figure("peak memory of a worker", usage.gigabytes, " GB", at_most=2)
 
 
@@ -67,7 +67,7 @@ def own_quick(inputs: Inputs) -> Iterator[Figure]:
         yield from _twice(folder, "quick", 20, *options)
         with _folder() as empty:
             usage, _ = _study(empty, *options, "--latency", "50ms", command="advise")
-    yield Figure("advise", usage.seconds, " s", at_most=60)
+    yield Figure("advise", usage.seconds, " s", at_most=60, note=usage.note)
 
 
 def own_standard(inputs: Inputs) -> Iterator[Figure]:
@@ -107,7 +107,7 @@ def stock(inputs: Inputs) -> Iterator[Figure]:
 def _twice(folder: Path, profile: str, goal: float, *options: str | Path) -> Iterator[Figure]:
     for work, limit, more in (profile, goal, ()), (f"{profile} again, timings apart", 10, UNTIMED):
         usage, _ = _study(folder, "--profile", profile, *options, *more)
-        yield Figure(work, usage.seconds, " s", at_most=limit, note=f"{usage.cpu_seconds:.0f} CPU seconds")
+        yield Figure(work, usage.seconds, " s", at_most=limit, note=usage.note)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Accelerated paths that give the libraries' numbers; see `docs/accelerated.md`. numba is imported on first use."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -12,13 +13,15 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import described
-from exai_bench.explainers.base import Attributions, Builder, ExplainerSpec, Task
+from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.models.base import Model
 
 CHECKED_BACKGROUND = 2
 CHECKED_SAMPLES = 500
+
+Sampler = Callable[[Any, Floats, int, np.random.Generator], Floats]  # an explainer, its row, a count -> perturbed rows
 
 _limes: WeakKeyDictionary[Dataset, dict[object, Lime]] = WeakKeyDictionary()
 
@@ -81,6 +84,20 @@ def accelerated(model: Model) -> Model:
         return AcceleratedModel(model)
     except Exception:  # an unknown model, or a library whose internals have changed
         return model
+
+
+def sampler(explainer: Explainer, by_library: Sampler) -> Sampler:
+    """Return the fastest function that samples an explainer's perturbed rows just as `by_library` does."""
+    if type(explainer) is KernelShap:
+        with suppress(Exception):  # a library whose internals have changed
+            from exai_bench.accelerated.kernel_shap import sample_perturbed
+
+            question = _smaller(explainer), explainer.task.data.X_train[0], CHECKED_SAMPLES
+            samplers: list[Sampler] = [sample_perturbed, by_library]
+            ours, theirs = (each(*question, np.random.default_rng(0)) for each in samplers)
+            if len(ours) and np.array_equal(ours, theirs, equal_nan=True):
+                return sample_perturbed
+    return by_library
 
 
 def _smaller(explainer: KernelShap | Lime) -> KernelShap | Lime:

@@ -152,7 +152,12 @@ class AcceleratedModel(Model):
         question = "probabilities", X.shape[1:], len(X) >= CHECKED_ROWS, np.isnan(X).any()
         if not len(X) or np.isinf(X).any() or _cached(self.model, question, lambda: self._check(X)):
             return self.model.predict_proba(X)
-        return self.evaluator.predict_proba(X)
+        probabilities, rounding = self.evaluator.predict_proba(X), _rounding(self.model)
+        if rounding > DOUBLE_ROUNDING:  # where rounding could decide the class, the model has the last word
+            second, first = np.sort(probabilities, axis=1)[:, -2:].T
+            if (close := first - second <= 2 * rounding).any():
+                probabilities[close] = self.model.predict_proba(X[close])
+        return probabilities
 
     def decide(self, X: Floats, probabilities: Floats) -> Ints:
         return self.model.decide(X, probabilities)

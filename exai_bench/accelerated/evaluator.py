@@ -181,7 +181,7 @@ class MergedClasses(Evaluator):
         return self.inner.predict_proba(X) @ self.merge
 
     def predict_masked(self, masked: MaskedRows, explained: int) -> Floats:
-        members = np.flatnonzero(self.merge[:, explained])
+        members = np.flatnonzero(self.merge[:, explained]).tolist()
         return sum((self.inner.predict_masked(masked, own) for own in members), np.zeros(masked.wanted.shape))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from exai_bench.accelerated.evaluator import Evaluator, MaskedRows
-from exai_bench.arrays import Bools, Floats
+from exai_bench.arrays import Bools, Floats, Ints, differs
 from exai_bench.explainers.shap import KernelShap
 from exai_bench.seeds import global_seed
 
@@ -22,7 +22,7 @@ class KernelShapPath:
 
     def __call__(self, row: Floats, explained: int) -> Floats:
         values, background, expected = np.zeros(len(row)), self.background, self.expected[explained]
-        varying = np.flatnonzero(~np.isclose(row, background, equal_nan=True).all(axis=0))
+        varying = _varying(row, background)
         gain = self.evaluator.predict_proba(row[None])[0, explained] - expected
         if len(varying) < 2:
             values[varying] = gain
@@ -36,6 +36,23 @@ class KernelShapPath:
         values[varying[-1]] = gain - values.sum()
         values[np.abs(values) < ROUNDED_TO_ZERO] = 0
         return values
+
+
+def sample_perturbed(explainer: KernelShap, row: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Choose among the masked rows that differ from `row`, as if from the library's list, but build only those."""
+    background, varying = explainer.background, _varying(row, explainer.background)
+    if len(varying) < 2:
+        return background[:0]
+    members, weights = _draw(explainer.design_seed(row), len(varying), explainer.options())
+    masks = np.zeros((np.count_nonzero(weights), len(row)))
+    masks[:, varying] = members[weights > 0]
+    changed = np.argwhere((1 - masks) @ differs(background, row).T)
+    coalitions, others = changed[rng.permutation(len(changed))[:count]].T
+    return np.where(masks[coalitions], row, background[others])
+
+
+def _varying(row: Floats, background: Floats) -> Ints:
+    return np.flatnonzero(~np.isclose(row, background, equal_nan=True).all(axis=0))
 
 
 def design(seed: int, features: int, **options: Any) -> tuple[Bools, Floats]:

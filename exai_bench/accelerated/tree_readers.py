@@ -63,7 +63,7 @@ def hist_gradient_boosting(final: FinalStep) -> TreeEnsemble:
     for predictors in final.estimator._predictors:
         for output, nodes in enumerate(each.nodes for each in predictors):
             left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
-            splits = (nodes[name] for name in ("right", "feature_idx", "num_threshold", "missing_go_to_left"))
+            splits = nodes["right"], nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"]
             trees.append(Tree(left, *splits, nodes["value"][:, None], {}, output))
     return TreeEnsemble(final, _join(trees, final.estimator._baseline_prediction[0]), margins=True)
 
@@ -126,7 +126,8 @@ def _from_lightgbm(root: dict[str, Any], output: int) -> Tree:
             missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
         rows.append((len(nodes), len(nodes) + 1, node["split_feature"], threshold, missing_left, [0.0]))
         nodes += node["left_child"], node["right_child"]
-    return Tree(*map(np.array, zip(*rows, strict=True)), categories, output)
+    left, right, feature, thresholds, missing, values = map(np.array, zip(*rows, strict=True))
+    return Tree(left, right, feature, thresholds, missing, values, categories, output)
 
 
 def _from_xgboost(tree: dict[str, Any], output: int) -> Tree:
@@ -142,7 +143,7 @@ def _from_xgboost(tree: dict[str, Any], output: int) -> Tree:
         np.array(tree["split_indices"]),
         _just_below(conditions),
         np.array(tree["default_left"], bool) ^ mirrored,
-        conditions[:, None],
+        conditions[:, None].astype(np.float64),
         {node: tree["categories"][start : start + size] for node, start, size in segments},
         output,
     )

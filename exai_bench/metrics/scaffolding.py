@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from exai_bench import accelerated
 from exai_bench.arrays import Floats, differs
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
@@ -43,13 +44,17 @@ class Recorder:
         self.task = Task(watched, replace(data, classes=["0", "1"]), derive(context.seed, "attacker"))
         self.explainer: Explainer = context.explainer(self.task)
         self.has_asked = bool(self.sent)
+        self.sampler = self._sample_sent if context.stock else accelerated.sampler(self.explainer, self._sample_sent)
 
     def perturbed(self, row: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Return at most `count` of the rows that the explainer sends to the model to explain this one."""
         if self.explainer.background_rows:  # a new background each time, so that the detector learns none by heart
             self.explainer = self.context.explainer(replace(self.task, seed=self.task.row_seed(row)))
+        return self.sampler(self.explainer, row, count, rng)
+
+    def _sample_sent(self, explainer: Explainer, row: Floats, count: int, rng: np.random.Generator) -> Floats:
         self.sent.clear()
-        self.explainer(row[None], self.rule.predict(row[None]))
+        explainer(row[None], self.rule.predict(row[None]))
         self.has_asked |= bool(self.sent)
         # The rows are not joined into one array, as those of a wide table take hundreds of megabytes.
         changed = [each for batch in self.sent for each in compress(batch, differs(batch, row).sum(axis=1))]

@@ -11,9 +11,13 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from exai_bench.accelerated import accelerated
+from exai_bench.accelerated.kernel_shap import sample_perturbed
+from exai_bench.cache import Cache
 from exai_bench.data import load, locate, present
 from exai_bench.data.sampling import balanced
 from exai_bench.explainers import EXPLAINERS, Task
+from exai_bench.metrics.context import Context
+from exai_bench.metrics.scaffolding import Recorder
 from exai_bench.models import MODELS
 from exai_bench.profile import Profile
 
@@ -99,3 +103,14 @@ def test_on_real_data(dataset, name, lean_profile, assert_same_both_ways):
     for explainer in "kernel-shap", "lime":
         build = EXPLAINERS[explainer].under(replace(lean_profile, coalitions=512))
         assert_same_both_ways(build, task, data.X_test[balanced(data.y_test, 3, np.random.default_rng(0))])
+
+
+@pytest.mark.parametrize("columns", [list(range(30)), [0, 1, 2]])
+def test_the_attack_records_the_same_perturbed_rows(columns, small_data, small_profile, kernel_shap):
+    data = small_data.select(columns)
+    context = Context(data, small_profile, 0, Cache(None), explainer_spec=kernel_shap)
+    recorders = Recorder(context, data), Recorder(replace(context, stock=True), data)
+    ours, theirs = (each.sample(data.X_train[:4], 2_000, np.random.default_rng(0))[0] for each in recorders)
+
+    assert [each.sampler is sample_perturbed for each in recorders] == [True, False]
+    assert np.array_equal(ours, theirs)

@@ -180,6 +180,14 @@ def test_a_booster_that_answers_otherwise_by_more_than_its_rounding_is_asked_its
     assert np.array_equal(accelerated(task.model).predict_proba(data.X_test), task.model.predict_proba(data.X_test))
 
 
+def test_a_class_that_rounding_could_change_is_the_boosters_own():
+    frame, y, data = flows(2, False)
+    model = task_of(piped(xgboost(learning_rate=1e-8, base_score=0.5))(frame, y), data).model
+
+    assert np.array_equal(accelerated(model).predict(data.X_test), model.predict(data.X_test))
+    assert not np.array_equal(evaluator_of(model).predict(data.X_test), model.predict(data.X_test))
+
+
 @pytest.mark.parametrize("name", ["forest", "logistic, quantiles", "mlp tanh", "function"])
 def test_a_users_model_is_not_kept_alive(name, kernel_shap):
     frame, y, data = flows(2, False)
