@@ -1,15 +1,11 @@
 """The study from Python. `exai_bench` offers these names itself. None of them reads exai.toml."""
 
 import os
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache as memoized
-from functools import partial
-from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,30 +14,24 @@ from exai_bench import data as loading
 from exai_bench.alerts import AlertExplainer
 from exai_bench.arrays import Floats
 from exai_bench.cache import default_folder
-from exai_bench.data import BUILT_IN, Dataset, Source
+from exai_bench.data import Dataset
 from exai_bench.errors import InputError
-from exai_bench.explainers import EXPLAINERS, RESERVED_NAMES, Attributions, ExplainerSpec, Task
-from exai_bench.explainers.custom import spec_of_function
-from exai_bench.models import MODELS, Model, ModelSpec
+from exai_bench.explainers import Attributions, Task
+from exai_bench.models import Model
 from exai_bench.models.custom import Fitted
-from exai_bench.models.specs import or_faulty, spec_of_object, train_with_provenance, without_seen_rows
+from exai_bench.models.specs import train_with_provenance
 from exai_bench.profile import Profile
 from exai_bench.seeds import derive
-from exai_bench.specs import lookup, select
-from exai_bench.study import config, results
+from exai_bench.study import objects, results
 from exai_bench.study.baseline import Baselines
 from exai_bench.study.cell import Study
-from exai_bench.study.folder import RunFolder
+from exai_bench.study.objects import Location, Table
 from exai_bench.study.results import Results
-from exai_bench.study.sources import ModelColumns, Selection, data_folder
-from exai_bench.study.spec import StudySpec, checked_seeds, select_metrics, with_own
+from exai_bench.study.spec import checked_seeds
 from exai_bench.threads import one_thread
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-Location = str | os.PathLike[str]
-Table: TypeAlias = "Location | DataFrame"
 
 __all__ = ["Evaluation", "Fitted", "evaluate", "explain", "explainer", "load", "train"]
 
@@ -100,8 +90,8 @@ def load(
     --------
     >>> data = xb.load("flows.csv", label="attack_cat", drop=["ttl"])
     """
-    found = _adjusted(
-        _source(source, label, data_dir, test), keep=keep, drop=drop, columns=columns, categorical=categorical,
+    found = objects.source_of(
+        source, label, test, data_dir, keep=keep, drop=drop, columns=columns, categorical=categorical,
         normal=normal, by=by, split_by=split_by, delimiter=delimiter, decimal=decimal, encoding=encoding,
     )  # fmt: skip
     return loading.load(found if columns is None else found.allowing_no_labels(), Profile.named(profile), seed)
@@ -128,7 +118,7 @@ def train(model: Any, data: Dataset, *, profile: str = "quick", seed: int = 0) -
     --------
     >>> model = xb.train("rf", xb.load("synthetic"))
     """
-    spec = _one_model(model, data, Profile.named(profile), seed)
+    spec = objects.single_model_spec(model, data, Profile.named(profile), seed)
     if spec.fitted or isinstance(model, Model):
         raise InputError(f"The model {spec.name!r} is trained already. Give it to explain or evaluate as it is.")
     if not data.labelled:
@@ -173,11 +163,11 @@ def explain(
     >>> xb.explain("shap", model, data, data.X_test[:5]).values
     """
     limits = Profile.named(profile)
-    spec = _one_model(model, data, limits, seed)
-    (chosen,) = _explainers([explainer], limits).values()
+    spec = objects.single_model_spec(model, data, limits, seed)
+    (chosen,) = objects.explainer_specs([explainer], limits).values()
     with one_thread():
         data = spec.view(data) if spec.view else data
-        rows, task = _rows(X, data), Task(spec(data, seed), data, derive(seed, "run", 0))
+        rows, task = _checked_rows(X, data), Task(spec(data, seed), data, derive(seed, "run", 0))
         found = accelerated.attribute(chosen, task, rows, stock=stock)
     if (anomalous := task.model.anomalous) is None:
         return found
@@ -212,7 +202,7 @@ class Evaluation:
 
     def write(self, folder: Location) -> Path:
         """Write the results and the report to a folder, and return the report's path."""
-        with closing(RunFolder(Path(folder), seeds=[run["seed"] for run in self.runs])) as taken:
+        with closing(runs.RunFolder(Path(folder), seeds=[run["seed"] for run in self.runs])) as taken:
             return runs.write(self.runs, taken)
 
     def __repr__(self) -> str:
@@ -273,31 +263,37 @@ def evaluate(
     --------
     >>> xb.evaluate(detector, flows, ["shap", "lime:samples=500"], label="attack_cat").ok
     """
-    source = _adjusted(
-        _given(data, label), categorical=categorical, normal=normal, by=by, split_by=split_by, delimiter=delimiter,
+    source = objects.data_of(
+        data, label, categorical=categorical, normal=normal, by=by, split_by=split_by, delimiter=delimiter,
         decimal=decimal, encoding=encoding,
     )  # fmt: skip
-    named = None if baseline is None else os.fspath(baseline)
+    baseline = None if baseline is None else os.fspath(baseline)
     specs = [
-        _study_spec(
-            model, source, explainers, metrics, Profile.named(profile, budget, top), budget or {}, each,
-            baselines=Baselines.find(named, Path.cwd(), profile, each),
-            thresholds=config.thresholds(expect),
-            cache=default_folder() if cache is None else Path(cache),
+        objects.study_spec(
+            model,
+            source,
+            explainers,
+            metrics,
+            profile=Profile.named(profile, budget, top),
+            seed=each,
+            baselines=Baselines.find(baseline, Path.cwd(), profile, each),
             stock=stock,
+            budget=budget,
+            expect=expect,
+            cache=default_folder() if cache is None else Path(cache),
             out=None if out is None else Path(out),
         )
-        for each in checked_seeds(list(seed) if isinstance(seed, Iterable) else [seed], named)
-    ]  # fmt: skip
+        for each in checked_seeds(list(seed) if isinstance(seed, Iterable) else [seed], baseline)
+    ]
     study = runs.Runs(list(map(Study, specs)), command="exai_bench.evaluate")
+    messages: dict[str, str] = {}
     with nullcontext() if out is None else closing(study.open()) as folder:
         for run in study.by_seed.values():
             run.measure_all()
+            messages |= run.messages
         if folder:
             runs.write(study.results, folder)
-    return Evaluation(
-        study.results, {key: text for run in study.by_seed.values() for key, text in run.messages.items()}
-    )
+    return Evaluation(study.results, messages)
 
 
 def explainer(
@@ -329,161 +325,14 @@ def explainer(
     >>> ready = xb.explainer("shap", detector, xb.load("flows.csv", label="attack_cat"))
     >>> ready.reasons(new_flows)
     """
-    spec = _study_spec(
-        [model], _given(data, label), [name], ["reasons"], Profile.named(profile), {}, seed,
-        baselines=Baselines(), thresholds=config.thresholds(), cache=None, stock=stock,
-    )  # fmt: skip
+    source, limits = objects.data_of(data, label), Profile.named(profile)
+    spec = objects.study_spec(
+        [model], source, [name], ["reasons"], profile=limits, seed=seed, baselines=Baselines(), stock=stock
+    )
     return AlertExplainer.of(spec)
 
 
-def _study_spec(
-    model: Any,
-    source: Source | Dataset,
-    explainers: Any,
-    metrics: Iterable[str],
-    limits: Profile,
-    budget: Mapping[str, Any],
-    seed: int,
-    baselines: Baselines,
-    **settings: Any,
-) -> StudySpec:
-    """Build the spec from a caller's objects. `settings` are its remaining fields."""
-    models = _by_name("model", model, MODELS, seed)
-    if not models or (isinstance(explainers, Collection) and not explainers):
-        raise InputError("It takes at least one model and one explainer.")
-    coded = isinstance(source, Dataset)
-    if isinstance(source, Dataset):
-        source, limits = _with_row_limits(source, limits, budget)
-    loaded = memoized(partial(_loaded, source, limits, seed))
-    if trained := [each.provenance for each in models.values() if isinstance(each, Model) and each.provenance]:
-        source = without_seen_rows(loaded(), trained)
-        loaded = memoized(partial(_loaded, source, limits, seed))
-    own = {}
-    for name, each in models.items():  # an unknown name is refused, but a faulty model costs only its own cells
-        make = partial(_model_spec, name, each, loaded, coded=coded)
-        own[name] = make() if isinstance(each, str) else or_faulty(name, make)
-    known = MODELS | own
-    return StudySpec(
-        profile=limits,
-        seed=seed,
-        data=Selection({source.name: source}).fitted_to(map(ModelColumns.of, own.values()), baselines),
-        models=select("model", own, known, limits),
-        explainers=_explainers(explainers, limits),
-        metrics=select_metrics(_listed(metrics), limits),
-        baselines=baselines,
-        narrowed=("dataset", "model", "explainer"),
-        available={"dataset": BUILT_IN, "model": MODELS, "explainer": EXPLAINERS},
-        **settings,
-    )
-
-
-def _source(table: Table, label: object, data_dir: Location | None = None, test: "Table | None" = None) -> Source:
-    label = None if label is None else str(label)  # a DataFrame's columns may be numbers
-    for each in (table, test) if test is not None else (table,):
-        if not isinstance(each, str | os.PathLike) and not hasattr(each, "iloc"):
-            raise InputError(f"The data must be a name, a path or a pandas DataFrame, not a {type(each).__name__}.")
-    if isinstance(table, str | os.PathLike):
-        source = loading.locate(os.fspath(table), data_folder(data_dir), label)
-    else:
-        source = Source("table", label=label, frame=table)
-    if isinstance(test, str | os.PathLike):
-        return replace(source, test=Path(test).expanduser())
-    return replace(source, test_frame=test)
-
-
-def _given(data: "Dataset | Table", label: object) -> Source | Dataset:
-    return data if isinstance(data, Dataset) else _source(data, label)
-
-
-def _adjusted(source: Source | Dataset, **options: Any) -> Any:
-    """Apply those of the options for reading that were given."""
-    lists = ("keep", "drop", "categorical", "columns")
-    given = {name: value for name, value in options.items() if value is not None}
-    spelled: dict[str, Any] = {name: _listed(value) if name in lists else str(value) for name, value in given.items()}
-    reading = [name for name, value in spelled.items() if value != () and name != "normal"]
-    if isinstance(source, Dataset):
-        if reading:
-            raise InputError(f"The data is loaded already, so give {reading[0]} to load.")
-        return source.with_normal(spelled.get("normal")) if source.labelled else source
-    if source.generated and (reading or source.test or source.test_frame is not None):
-        raise InputError(
-            "synthetic is generated, so it takes no test, keep, drop, columns or other option for reading."
-        )
-    return replace(source, **spelled)
-
-
-def _loaded(source: Source | Dataset, profile: Profile, seed: int) -> Dataset:
-    return source if isinstance(source, Dataset) else loading.load(source, profile, seed)
-
-
-def _with_row_limits(data: Dataset, profile: Profile, budget: Mapping[str, Any]) -> tuple[Dataset, Profile]:
-    """Return a loaded data set with the row limits of the budget, and a profile that records its true limits."""
-    if data.provenance is None:
-        return data, replace(profile, train_rows=len(data.y_train), test_rows=len(data.y_test))
-    source, loaded_with, seed = data.provenance.source, data.provenance.profile, data.provenance.seed
-    limits = {key: budget.get(key, getattr(loaded_with, key)) for key in ("train_rows", "test_rows")}
-    if replace(loaded_with, **limits) != loaded_with:
-        if loading.load(source, loaded_with, seed).fingerprint != data.fingerprint:
-            raise InputError("The data has been changed since it was loaded, so `budget` can't set its row limits.")
-        data = loading.load(source, replace(loaded_with, **limits), seed)
-    return data, replace(profile, **limits)
-
-
-def _listed(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
-
-
-def _model_spec(name: str, model: Any, data: Callable[[], Dataset], *, coded: bool = True) -> ModelSpec:
-    if isinstance(model, str):
-        return lookup("model", model, MODELS).variant(name, {})
-    return spec_of_object(name, model, data, coded=coded)
-
-
-def _one_model(model: Any, data: Dataset, profile: Profile, seed: int) -> ModelSpec:
-    if not isinstance(data, Dataset):
-        raise InputError(f"The data must be what load gives, not a {type(data).__name__}.")
-    ((name, model),) = _by_name("model", [model], MODELS, seed).items()
-    return _model_spec(name, model, lambda: data).under(profile)
-
-
-def _explainers(given: Any, profile: Profile) -> dict[str, ExplainerSpec]:
-    named = _by_name("explainer", given, RESERVED_NAMES)
-    own = {
-        name: lookup("explainer", each, EXPLAINERS).variant(name, {})
-        if isinstance(each, str)
-        else spec_of_function(name, each)
-        for name, each in named.items()
-        if not (isinstance(each, str) and each == name)
-    }
-    return select("explainer", named, with_own(EXPLAINERS, own), profile)
-
-
-def _by_name(kind: str, given: Any, reserved: Collection[str], seed: int = 0) -> dict[str, Any]:
-    """Name one thing, or each of a list or a dictionary. A user's own never gets a reserved name."""
-    if isinstance(given, Mapping):
-        for name, thing in given.items():
-            if not (isinstance(thing, str) and thing == name):
-                config.check_name(f"The {kind}s", str(name), reserved)
-        return {str(name): thing for name, thing in given.items()}
-    things = given if isinstance(given, list | tuple) else [given]
-    named = {thing: thing for thing in things if isinstance(thing, str)}
-    for thing in (thing for thing in things if not isinstance(thing, str)):
-        stem = _name(kind, thing, reserved, seed)
-        candidates = chain([stem], (f"{stem}-{number}" for number in count(2)))
-        named[next(name for name in candidates if name not in named)] = thing
-    return named
-
-
-def _name(kind: str, thing: Any, reserved: Collection[str], seed: int) -> str:
-    if isinstance(thing, Model) and (origin := thing.provenance):
-        return origin.name if origin.seed == seed else f"{origin.name}-seed{origin.seed}"
-    thing = thing.model if isinstance(thing, Fitted) else getattr(thing, "func", thing)
-    name = str(getattr(thing, "__name__", type(thing).__name__))
-    name = name if re.fullmatch(r"\w+", name) else kind
-    return f"my-{name}" if name.lower() in reserved else name
-
-
-def _rows(X: Any, data: Dataset) -> Floats:
+def _checked_rows(X: Any, data: Dataset) -> Floats:
     wanted = f"X must be finite rows of {len(data.features)} numbers, as in data.X_test"
     if hasattr(X, "columns") and [str(name).strip() for name in X.columns] != data.features:
         raise InputError(f"{wanted}; a DataFrame's columns must be data.features.")

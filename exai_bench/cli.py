@@ -13,7 +13,7 @@ from contextlib import closing
 from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from exai_bench.errors import InputError
 from exai_bench.options import READING, Options
@@ -27,7 +27,7 @@ PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 fine, 1 a property failed or drifted, 2 or more for bad usage or input."""
+    """Run the command with these arguments, or with those of the process, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     arguments = parser().parse_args(argv)
     arguments.typed = shlex.join(["exai-bench", *argv])
@@ -49,17 +49,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
-        prog="exai-bench", description="Can SHAP and LIME be trusted on your intrusion detector?", epilog=main.__doc__
+        prog="exai-bench",
+        description="Can SHAP and LIME be trusted on your intrusion detector?",
+        epilog="Exit status: 0 fine, 1 a property failed or drifted, 2 or more for bad usage or input.",
     )
     root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     top = root.add_subparsers(required=True, metavar="COMMAND")
 
-    running = _add(top, run, *(option.name for option in fields(Options)))
+    every = [option.name for option in fields(Options)]
+    running = _add(top, run, *every)
     running.add_argument(
         "-n", "--workers", type=_workers, metavar="N", help="worker processes (default auto; 0 for none)"
     )
 
-    studying = [option.name for option in fields(Options) if option.name not in ("accept", "baseline", "gate_seconds")]
+    studying = [name for name in every if name not in ("accept", "baseline", "gate_seconds")]
     advising = _add(top, advise, *studying)
     advising.add_argument(
         "--latency", type=_seconds, default="50ms", metavar="TIME", help="such as 50ms (default) or 0.2s"
@@ -109,7 +112,7 @@ def run(arguments: Namespace) -> int:
     """Run the study and write its report."""
     from exai_bench.plugin.command import run_study
 
-    return run_study(_options(arguments), arguments.workers, arguments.typed)
+    return run_study(Options.parsed(arguments), arguments.workers, arguments.typed)
 
 
 def advise(arguments: Namespace) -> int:
@@ -120,14 +123,10 @@ def advise(arguments: Namespace) -> int:
 
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    spec = advice.with_candidates(_own_models(arguments, metric=",".join(advice.METRICS)))
-    repeated = [
-        text
-        for option in fields(Options)
-        if option.name not in ("model", "explainer", "metric", "out", "cache", "baseline")
-        if (value := getattr(arguments, option.name, None)) not in (None, False)
-        for text in [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    ]
+    spec = advice.with_candidates(_resolve_own_models(arguments, metric=",".join(advice.METRICS)))
+    # The commands that the advice prints repeat all other options.
+    unset: dict[str, Any] = dict.fromkeys(["model", "explainer", "metric", "out", "cache", "baseline"])
+    repeated = replace(Options.parsed(arguments), **unset).as_arguments()
     advising = runs.Runs([Study(spec)], command=arguments.typed)
     with closing(advising.open()) as folder:
         advice.advise(advising.first, arguments.latency, repeated)
@@ -143,7 +142,8 @@ def explain(arguments: Namespace) -> None:
 
     if arguments.table and os.path.lexists(arguments.table):
         raise InputError(f"{arguments.table} exists already. Name a new file.")
-    batches = explain_file(_own_models(arguments, metric="reasons"), arguments.file, alerts_only=arguments.alerts)
+    spec = _resolve_own_models(arguments, metric="reasons")
+    batches = explain_file(spec, arguments.file, alerts_only=arguments.alerts)
     if arguments.table:
         write_whole(arguments.table, "".join(batches).encode())
     else:
@@ -156,7 +156,7 @@ def compare(arguments: Namespace) -> int:
     from exai_bench.study.results import read_finished
 
     old, new = read_finished(arguments.old), read_finished(arguments.new)
-    folder = arguments.out or Path("reports", f"comparison-{datetime.now():%Y-%m-%d-%H%M%S}")
+    folder = arguments.out or _dated_folder("comparison")
     text, drifted = report.compare(old, new, folder, gate_seconds=arguments.gate_seconds)
     print(f"{text}\nReport: {folder / 'comparison.html'}")
     return int(drifted)
@@ -168,8 +168,8 @@ def report(arguments: Namespace) -> None:
     from exai_bench.study.results import read
 
     runs, first = list(map(read, arguments.runs)), arguments.runs[0]
-    if runs[1:] or arguments.out:
-        page = report.write_seeds(runs, arguments.out or Path("reports", f"seeds-{datetime.now():%Y-%m-%d-%H%M%S}"))
+    if len(runs) > 1 or arguments.out:
+        page = report.write_seeds(runs, arguments.out or _dated_folder("seeds"))
         print(report.closing_table(runs))
     else:
         folder = first.parent if first.name == "results.json" else first
@@ -186,7 +186,7 @@ def fetch(arguments: Namespace) -> None:
     from exai_bench.data.fetch import fetch
     from exai_bench.study.sources import data_folder
 
-    print(fetch(arguments.name, data_folder(_configured(arguments).data)))
+    print(fetch(arguments.name, data_folder(_with_project_defaults(arguments).data)))
 
 
 def inspect(arguments: Namespace) -> None:
@@ -195,7 +195,8 @@ def inspect(arguments: Namespace) -> None:
     from exai_bench.data.inspect import describe
     from exai_bench.study.spec import resolve
 
-    spec = resolve(replace(_options(arguments), model="", metric="", baseline="none"))  # not those of exai.toml
+    # Empty names override the models and metrics that exai.toml may choose.
+    spec = resolve(replace(Options.parsed(arguments), model="", metric="", baseline="none"))
     sources = (source for source in spec.datasets.values() if isinstance(source, Source))
     print("\n\n".join(describe(source, spec.profile, spec.seed) for source in sources))
 
@@ -209,7 +210,7 @@ def cache(arguments: Namespace) -> None:
 
     if arguments.older_than is not None and not (arguments.prune and arguments.older_than >= 0):
         raise InputError("--older-than takes 0 or more days, and goes with --prune.")
-    folder = Path(_configured(arguments).cache or cache.default_folder())
+    folder = Path(_with_project_defaults(arguments).cache or cache.default_folder())
     compiled = cache.compiled_files(folder)
     if arguments.prune:
         print(f"Deleted {amount(*cache.prune(folder, older_than_days=arguments.older_than or 0))}.")
@@ -222,37 +223,32 @@ def cache(arguments: Namespace) -> None:
     print(f"{folder}: {amount(*cache.usage(folder))}.")
 
 
-def _own_models(arguments: Namespace, metric: str) -> "StudySpec":
-    """Resolve the options without a baseline, and by default with only the project's own models."""
-    from exai_bench.study.config import read
+def _resolve_own_models(arguments: Namespace, metric: str) -> "StudySpec":
+    """Resolve the options without a baseline. Unless models are named, keep only the project's own, if it has any."""
     from exai_bench.study.spec import resolve
 
-    project = read(arguments.config)
-    options = replace(_options(arguments), metric=metric, baseline="none")
-    if not project.completed(options).model and project.models:
-        spec = resolve(options)
-        return replace(spec, models={name: model for name, model in spec.models.items() if name in project.models})
-    return resolve(options)
+    options = replace(Options.parsed(arguments), metric=metric, baseline="none")
+    spec = resolve(options)
+    if spec.config.completed(options).model or not spec.config.models:
+        return spec
+    return replace(spec, models={name: model for name, model in spec.models.items() if name in spec.config.models})
 
 
-def _configured(arguments: Namespace) -> Options:
+def _with_project_defaults(arguments: Namespace) -> Options:
     from exai_bench.study.config import read
 
-    return read(arguments.config).completed(_options(arguments))
+    return read(arguments.config).completed(Options.parsed(arguments))
 
 
-def _options(arguments: Namespace) -> Options:
-    given = vars(arguments)
-    return Options(**{option.name: given[option.name] for option in fields(Options) if option.name in given})
+def _dated_folder(kind: str) -> Path:
+    return Path("reports", f"{kind}-{datetime.now():%Y-%m-%d-%H%M%S}")
 
 
 def _add(group: argparse._SubParsersAction, command: Callable[..., object], *options: str) -> argparse.ArgumentParser:
     """Add a subcommand that is named and described by its function, and takes these of a run's options."""
     added = group.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
     added.set_defaults(command=command)
-    for option in fields(Options):
-        if option.name in options:
-            added.add_argument(f"--{option.name.replace('_', '-')}", default=option.default, **option.metadata)
+    Options.declare(added.add_argument, options)
     return added
 
 

@@ -1,8 +1,9 @@
 """The options of a run. pytest takes each as `--exai-NAME`, and `exai-bench run` as `--NAME`."""
 
 import csv
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from argparse import Namespace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 READING = ("test", "keep", "drop", "categorical", "normal", "by", "split_by", "delimiter", "decimal", "encoding")
@@ -44,6 +45,27 @@ class Options:
     gate_seconds: bool = _flag("also hold seconds to the baseline, if it is from this machine")
     stock: bool = _flag("explain with the libraries' own calls only")
     config: str | None = _option("settings file (default: the nearest exai.toml)", metavar="FILE")
+
+    @classmethod
+    def declare(cls, add: Callable[..., object], names: Collection[str] | None = None, prefix: str = "--") -> None:
+        """Declare these options, or all, through argparse's `add_argument` or pytest's `addoption`."""
+        for option in fields(cls):
+            if names is None or option.name in names:
+                add(prefix + option.name.replace("_", "-"), default=option.default, **option.metadata)
+
+    @classmethod
+    def parsed(cls, arguments: Namespace, prefix: str = "") -> "Options":
+        """Take the options from parsed arguments. One that was not declared keeps its default."""
+        return cls(**{each.name: getattr(arguments, prefix + each.name, each.default) for each in fields(cls)})
+
+    def as_arguments(self, prefix: str = "--") -> list[str]:
+        """Spell the options that are set as a command line takes them."""
+        flags = {prefix + name.replace("_", "-"): value for name, value in asdict(self).items()}
+        return [
+            flag if value is True else f"{flag}={value}"
+            for flag, value in flags.items()
+            if value is not None and value is not False
+        ]
 
 
 def split_names(listed: str | None) -> list[str]:

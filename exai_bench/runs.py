@@ -1,18 +1,73 @@
-"""The runs of one command, one for each seed, with the folder and the report that they share."""
+"""The runs of one command, one for each seed, with the folder and the report that they share.
 
-from collections.abc import Sequence
+Taking a folder never costs the user an input or any other file, and never mixes the files of two commands.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from exai_bench import report
+from exai_bench.data import Dataset
+from exai_bench.errors import InputError
+from exai_bench.files import writing
 from exai_bench.study import results
 from exai_bench.study.cell import Study
-from exai_bench.study.folder import RunFolder, inputs_of, new_folder
 from exai_bench.study.results import Results
 from exai_bench.study.run import Run
+from exai_bench.study.spec import StudySpec
+
+RUN_FILES = ("results.csv", "summary.md", "report.html", "benchmark.json", "results.json")
+
+
+class RunFolder:
+    """A folder for results, which no other command can take until it is closed."""
+
+    def __init__(self, path: Path, inputs: Iterable[Path] = (), seeds: Sequence[int] = (0,)) -> None:
+        """Take the folder and delete an earlier run's files, or refuse if there are others in the way."""
+        self.path, self.has_subfolders = path, len(seeds) > 1
+        earlier = [folder for folder in sorted(path.glob("seed-*")) if _holds_a_run(folder)]
+        folders = list(dict.fromkeys([path, *map(self.of_seed, seeds), *earlier]))
+        files = [folder / name for folder in folders for name in RUN_FILES]
+        for source in inputs:
+            if source.resolve() in (*path.resolve().parents, *(each.resolve() for each in folders + files)):
+                raise InputError(f"The run reads {source}, so it can't write to {path}. Choose another --out.")
+        self.lock = FileLock(path / ".exai-lock", timeout=0)
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            with suppress(Timeout):
+                self.lock.acquire()
+        if not self.lock.is_locked:
+            raise InputError(f"Another run is writing to {path}. Choose another --out.")
+        ours = [folder for folder in folders if _holds_a_run(folder)]
+        if earlier and not (path / "results.json").exists():  # it holds the report over several seeds
+            ours.append(path)
+        present = [file for file in files if file.exists()]
+        if foreign := [file for file in present if file.parent not in ours]:
+            self.close()
+            raise InputError(
+                f"{foreign[0]} is not from an earlier run, and would be overwritten. Choose another --out."
+            )
+        with writing(path):
+            for file in present:  # each results.json goes last, as it shows that the others are ours
+                file.unlink()
+
+    def of_seed(self, seed: int) -> Path:
+        return self.path / f"seed-{seed}" if self.has_subfolders else self.path
+
+    def close(self) -> None:
+        if self.lock.is_locked:
+            with suppress(OSError):  # Windows deletes a lock only on its release
+                Path(self.lock.lock_file).unlink()
+            self.lock.release()
 
 
 class Runs:
-    """A single run keeps its files in the folder itself. Several keep theirs in `seed-N` subfolders."""
+    """A run for each seed. A single one keeps its files in the folder itself, and several in `seed-N` subfolders."""
 
     def __init__(self, studies: Sequence[Study], *, command: str, workers: int = 0) -> None:
         self.by_seed = {study.spec.seed: Run(study, command=command, workers=workers) for study in studies}
@@ -22,8 +77,8 @@ class Runs:
     def open(self) -> RunFolder:
         """Take the folder that the user named, or a new one, and from now on keep the results so far in it."""
         spec = self.first.spec
-        inputs = [path for run in self.by_seed.values() for path in inputs_of(run.spec)] if spec.out else []
-        folder = RunFolder(spec.out or new_folder(spec.config.project / "reports"), inputs, list(self.by_seed))
+        inputs = [path for run in self.by_seed.values() for path in _inputs_of(run.spec)] if spec.out else []
+        folder = RunFolder(spec.out or _new_folder(spec.config.project / "reports"), inputs, list(self.by_seed))
         for seed, run in self.by_seed.items():
             run.folder = folder.of_seed(seed)
             run.save()
@@ -36,3 +91,32 @@ def write(runs: Sequence[Results], folder: RunFolder) -> Path:
         results.write(run, folder.of_seed(run["seed"]) / "results.json")
         page = report.write(run, folder.of_seed(run["seed"]))
     return report.write_seeds(runs, folder.path) if len(runs) > 1 else page
+
+
+def _inputs_of(spec: StudySpec) -> list[Path]:
+    """Return the files and folders that a run reads."""
+    baseline = spec.baselines.path
+    paths = [baseline / "results.json" if baseline and baseline.is_dir() else baseline, spec.config.file]
+    paths += [file for model in spec.models.values() for file in model.files]
+    for data in spec.datasets.values():
+        if source := (data.provenance and data.provenance.source) if isinstance(data, Dataset) else data:
+            paths += [source.path, source.test]
+    return [path for path in paths if path]
+
+
+def _new_folder(reports: Path) -> Path:
+    """Make a folder that is named after the time. Runs that start in the same second get a number too."""
+    reports.mkdir(parents=True, exist_ok=True)
+    name = f"{datetime.now():%Y-%m-%d-%H%M%S}"
+    for attempt in count(1):
+        folder = reports / (name if attempt == 1 else f"{name}-{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def _holds_a_run(folder: Path) -> bool:
+    with suppress(InputError):
+        return folder.is_dir() and "created" in results.read(folder)
+    return False

@@ -49,3 +49,8 @@ class MetricSpec(Spec):
     attacks: bool = False  # it explains black boxes that have the decoy as one more feature
     timed: bool = False  # it is never cached, and never run beside other work
     judges_model: bool = False  # no explainer is involved, so a drift is the model's
+
+    @property
+    def runs_last(self) -> bool:
+        """Whether its cells wait for all others, and so run in the process that the user started."""
+        return self.timed or self.reads_rankings

@@ -4,7 +4,6 @@ Nothing heavy is imported until a collected test asks for the `cell` fixture, or
 """
 
 from collections.abc import Generator, Sequence
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -14,17 +13,10 @@ from exai_bench.options import Options
 if TYPE_CHECKING:
     from exai_bench.plugin.session import Matrix
     from exai_bench.study.cell import Cell
-    from exai_bench.study.spec import StudySpec
-
-# What `exai-bench run` hands to the session that it starts.
-SPECS: "pytest.StashKey[list[StudySpec]]" = pytest.StashKey()
-COMMAND = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("exai", "exai-bench")
-    for option in fields(Options):
-        group.addoption(f"--exai-{option.name.replace('_', '-')}", default=option.default, **option.metadata)
+    Options.declare(parser.getgroup("exai", "exai-bench").addoption, prefix="--exai-")
 
 
 def pytest_configure(config: pytest.Config) -> None:

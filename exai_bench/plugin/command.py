@@ -1,7 +1,6 @@
 """`exai-bench run`: the study as a pytest session that nothing of the user's own pytest set-up reaches."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import indent
@@ -14,7 +13,8 @@ from exai_bench.cache import COMPILED
 from exai_bench.metrics import METRICS
 from exai_bench.options import Options
 from exai_bench.paths import BENCHMARKS, PACKAGE
-from exai_bench.plugin import COMMAND, SPECS
+from exai_bench.plugin.controller import COMMAND
+from exai_bench.plugin.session import SPECS
 from exai_bench.study.spec import StudySpec, resolve_seeds
 
 ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -28,7 +28,7 @@ WORKER_BYTES = 2e9
 
 
 class Terminal:
-    """Hands the specs and the typed command to the plugin, and tells each cause of failure once."""
+    """This plugin hands the specs and the typed command to the session, and prints each cause of failure once."""
 
     def __init__(self, specs: list[StudySpec], command: str) -> None:
         self.specs, self.command = specs, command
@@ -51,13 +51,11 @@ class Terminal:
 
 
 def run_study(options: Options, workers: int | None, command: str) -> int:
+    """Run the tests in `benchmarks/`, and return pytest's exit status."""
     specs = resolve_seeds(options)  # refuses bad input before pytest starts
-    spec = specs[0]
-
-    compiled = (
-        {"NUMBA_CACHE_DIR": str(spec.cache / COMPILED)} if spec.cache and BENCHMARKS.is_relative_to(PACKAGE) else {}
-    )
-    environment = compiled | dict(os.environ) | ISOLATION  # numba would write into the installed package
+    spec, environment = specs[0], dict(os.environ) | ISOLATION
+    if spec.cache and BENCHMARKS.is_relative_to(PACKAGE):  # numba would write into the installed package
+        environment.setdefault("NUMBA_CACHE_DIR", str(spec.cache / COMPILED))
     with TemporaryDirectory(prefix="exai-bench-") as scratch, patch.dict(os.environ, environment):
         configuration = Path(scratch, "pytest.ini")
         configuration.write_text(CONFIGURATION, encoding="utf-8")
@@ -67,13 +65,13 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
             f"--config-file={configuration}",
             f"--benchmark-storage={scratch}",
             f"--numprocesses={useful_workers(spec) if workers is None else workers}",
-            *_as_arguments(options),
+            *options.as_arguments(prefix="--exai-"),  # for the workers, which resolve them again
         ]
         return int(pytest.main(arguments, plugins=[Terminal(specs, command)]))
 
 
 def useful_workers(spec: StudySpec) -> int:
-    """Return as many as there are cores, memory and models for. A single worker would only slow the start."""
+    """Return as many workers as there are cores, memory and models for. A single worker would only slow the start."""
     from joblib import cpu_count
 
     shared_out = (key for metric in spec.metrics if not METRICS[metric].timed for key in spec.keys(metric))
@@ -81,13 +79,3 @@ def useful_workers(spec: StudySpec) -> int:
     memory = int(psutil.virtual_memory().available // WORKER_BYTES)
     workers = min(cpu_count(only_physical_cores=True), memory, len(models))
     return workers if workers > 1 else 0
-
-
-def _as_arguments(options: Options) -> list[str]:
-    """Spell the options as pytest takes them, for the workers, which are processes of their own."""
-    given = {f"--exai-{name.replace('_', '-')}": value for name, value in asdict(options).items()}
-    return [
-        flag if value is True else f"{flag}={value}"
-        for flag, value in given.items()
-        if value is not None and value is not False
-    ]
