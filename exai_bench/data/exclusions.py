@@ -27,17 +27,19 @@ NAMES = {  # matched against the whole name, reduced to its letters and digits
     "a running counter": r"total(flows|pkts|bytes)exp",
 }
 VALUES = {  # matched against whole cells
-    "an address": r"\d{1,3}(\.\d{1,3}){3}([:/]\d+)?|([\da-f]{2}[:-]){5}[\da-f]{2}|(?=.*(::|(:.*){7}))[\da-f:.]+",
+    "an address": r"\d{1,3}(\.\d{1,3}){3}([:/]\d+)?|(?=.*(::|(:.*){7}))[\da-f:.]+"
+    r"|([\da-f]{2}[:-]){5}[\da-f]{2}|([\da-f]{4}\.){2}[\da-f]{4}",
     "a flow id": r".*\d{1,3}(\.\d{1,3}){3}.+\d{1,3}(\.\d{1,3}){3}.*",
     "a timestamp": r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3})[-/. ]\d{2,4}|[a-z]{3} \d\d?,? \d{4})"
-    r"([ t,].*)?|\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?",
+    r"([ t,].*)?|([a-z]{3} ){1,2}\d\d? \d\d:\d\d.*|\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?",
     "a list of values": r"[\[({].*[\])}]|[\d.]*(,[\d.]*){2,}",
 }
 # 1998 to 2039: as seconds, milli-, micro- and nanoseconds since 1970, and as a spreadsheet's days
 EPOCHS = [*((9e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (36_000, 51_000)]
+FEW_CODES = 40  # whole numbers that lie far apart are taken for codes if there are no more than this
 ENOUGH = 30  # rows, before distinct values mean anything
 LABEL_NAME = re.compile(
-    r"\w*labels?\w*|y|(is|binary|multi|sub)?(attack|class|category|target|alert|anomaly|malicious|malware|intrusion"
+    r"\w*labels?\w*|y|(is|binary|multi|sub)?(attack|class|cat|category|target|alert|anomaly|malicious|malware|intrusion"
     r"|threat|benign|normal)(cat|category|class|type|name|family|id|code|flag|num|number|map|enc|encoded|binary)*"
     r"|groundtruth|verdict|outcome|pred(icted|iction)?"
 )
@@ -51,9 +53,11 @@ DURATION_WORDS = r"\w*(dur|elapsed|rtt|delta|delay|interval|latency|idle|active|
 ADDRESS_WORDS = r"\w*addr\w*|(s|d|src|dst)?ip(v4)?|host"
 QUANTITY_WORDS = (
     rf"{DURATION_WORDS}|\w*(byte|pkt|packet|port|rate|size|load|ttl|fail|error|login|flag)\w*"
-    r"|counts?|cnt|ct|num|n|mean|avg|std|min|max|sum|total|[bp]ps|pt?"
+    r"|counts?|cnt|ct|num|n|mean|avg|std|min|max|sum|total|[bp]ps|pt?|[sd]?win(dow)?|[sd]?hops?|mss|[sd]?tos|proto(col)?"
 )
 LABEL_WORDS = r"(sub)?(attack|label|class|category|threat|malware|malicious|intrusion)"
+# Protocols, and the states of a connection in Zeek and Argus: a sensor's words, however well they follow the class.
+SENSOR_VALUES = re.compile(r"tcp|udp|icmp|arp|s[0-3f]|shr?|rej|rst(o|r|os0|rh)?|oth|con|fin|int|req", re.IGNORECASE)
 
 
 def identifier_by_name(column: str) -> str | None:
@@ -129,16 +133,25 @@ def _is_address(column: str, values: Floats) -> bool:
 
 
 def rises(seen: ColumnProfile) -> bool:
-    """Tell whether the numbers keep one direction through the file, but for the odd restart."""
-    steps = np.diff(seen.numbers[np.isfinite(seen.numbers)])
-    up, down = np.sum(steps > 0), np.sum(steps < 0)
-    return bool(max(up, down) >= max(ENOUGH - 1, 0.95 * (up + down)))
+    """Tell whether the numbers keep one direction through the file, but for the odd restart.
+
+    Flows are written as they end, so their starts may rise only over a longer stride.
+    """
+    values = seen.numbers[np.isfinite(seen.numbers)]
+    stride = len(values) // 100 + 1
+    steps, strides = np.diff(values), values[stride:] - values[:-stride]
+    return _mostly_one_way(steps[steps != 0]) or _mostly_one_way(strides)
+
+
+def _mostly_one_way(steps: Floats) -> bool:
+    return bool(max(np.sum(steps > 0), np.sum(steps < 0)) >= max(ENOUGH - 1, 0.95 * len(steps)))
 
 
 def _is_telling_counter(column: str, sample: TableProfile) -> bool:
     """Tell whether the column rises through a file in which a row's place gives its class away.
 
-    The file may also be sorted by an honest quantity. Its steps then vary at least as much as random gaps do.
+    The file, or each class, may also be sorted by an honest quantity. Its steps then vary at least as much as random
+    gaps do.
     """
     seen, groups = sample.columns[column], sample.groups
     if not rises(seen) or len(np.unique(groups)) < 2 or _has_word(column, r"\w*port|pt?"):
@@ -146,9 +159,11 @@ def _is_telling_counter(column: str, sample: TableProfile) -> bool:
     shares = np.bincount(groups) / len(groups)
     in_runs = np.mean(groups[1:] != groups[:-1]) < (1 - np.sum(shares**2)) * 0.7  # against a shuffled file's changes
     known = np.isfinite(seen.numbers)
-    steps = np.abs(np.diff(seen.numbers[known])) / np.diff(sample.positions[known])
-    lower, upper = np.quantile(steps, [0.25, 0.75])  # random gaps have a ratio of nearly 5
-    return bool(in_runs and (upper < 3.3 * lower or not _has_word(column, QUANTITY_WORDS)))
+    steps = np.diff(seen.numbers[known]) / np.diff(sample.positions[known])
+    lower, upper = np.quantile(np.abs(steps), [0.25, 0.75])  # random gaps have a ratio of nearly 5
+    restarts = steps * np.sign(steps).sum() < 0
+    sorted_by_class = np.array_equal(restarts, np.diff(groups[known]) != 0) and not _has_word(column, TIME_WORDS)
+    return bool(in_runs and (upper < 3.3 * lower or not (sorted_by_class or _has_word(column, QUANTITY_WORDS))))
 
 
 def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> str | None:
@@ -157,12 +172,16 @@ def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> 
     codes, groups = seen.codes[large], sample.groups[large]
     if len(np.unique(groups)) < 2 or len(np.unique(codes)) < 2:
         return None
+    if seen.is_word.all() and all(map(SENSOR_VALUES.fullmatch, seen.words)):
+        return None
     # Coarser and finer labels alike have one value for normal traffic, which no attack has.
     usual = seen.codes == np.bincount(seen.codes[normal]).argmax()
     marks_normal = np.array_equal(usual[large], normal[large])
-    if marks_normal and sample.groups[normal][0] == sample.normal and _is_placeholder(seen, int(usual.argmax())):
-        return "gives the label away: it is filled in for attacks only"
     counts_something = _has_word(column, QUANTITY_WORDS)
+    holds_names = bool(seen.words) or (not counts_something and _holds_codes(seen, sparse=_repeats(codes)))
+    blank = _is_placeholder(seen, int(usual.argmax()), holds_names)
+    if marks_normal and blank and sample.groups[normal][0] == sample.normal:
+        return "gives the label away: it is filled in for attacks only"
     if _has_word(column, LABEL_WORDS) and not counts_something and usual[normal].all():
         return "a second label"
     if not _repeats(codes):
@@ -172,14 +191,15 @@ def leak(column: str, seen: ColumnProfile, label: str, sample: TableProfile) -> 
         marks_normal = False
     if marks_normal and follows == 1:
         return "gives the label away: it has one value per class"
-    if marks_normal and decides == 1 and (seen.words or (_holds_codes(seen) and not counts_something)):
+    if marks_normal and decides == 1 and holds_names:
         return "gives the label away: each of its values belongs to one class"
     names_a_class = any(_has_word(column, re.escape(name.lower())) for name in sample.classes.values())
     if follows == 1 and names_a_class and not counts_something:
         return "a second label"
     derived = re.match(rf"{re.escape(label)}[\W_]", column, re.IGNORECASE)  # such as a one-hot column of the label
-    if (derived or LABEL_NAME.fullmatch(loose(column))) and max(follows, decides) >= NEARLY:
-        return "a second label"
+    if derived or LABEL_NAME.fullmatch(loose(column)):
+        tells_attacks = _explained(normal[large].astype(np.int64), codes)
+        return "a second label" if max(follows, decides, tells_attacks) >= NEARLY else None
     return None
 
 
@@ -192,18 +212,20 @@ def attack_dummies(columns: Sequence[str], sample: TableProfile) -> list[str]:
     return list(flags) if len(flags) > 1 and (np.sum(list(flags.values()), axis=0)[~normal] == 1).all() else []
 
 
-def _is_placeholder(seen: ColumnProfile, row: int) -> bool:
-    """Tell whether the row's cell means "nothing" in a column of names or codes, as `---`, `none` or a blank does."""
-    if not (seen.words or _holds_codes(seen)):
+def _is_placeholder(seen: ColumnProfile, row: int, holds_names: bool) -> bool:
+    """Tell whether the row's cell means "nothing" in a column of names or codes, as `---`, `none`, 0 or a blank do."""
+    if seen.missing[row]:
+        return holds_names or _holds_codes(seen)
+    text = seen.cells[row].as_py()
+    return holds_names and (not loose(text) or normal_class([text]) is not None or seen.numbers[row] == -1)
+
+
+def _holds_codes(seen: ColumnProfile, *, sparse: bool = False) -> bool:
+    """Tell whether it holds whole numbers that lie close together, as codes of classes do, or a few `sparse` ones."""
+    if not (seen.whole and seen.filled):
         return False
-    text = seen.cells[row].as_py() or ""
-    return bool(seen.missing[row] or (seen.words and (not loose(text) or normal_class([text]) is not None)))
-
-
-def _holds_codes(seen: ColumnProfile) -> bool:
-    """Tell whether the column holds a few whole numbers that lie close together, as codes of classes do."""
-    span = np.nanmax(seen.numbers) - np.nanmin(seen.numbers) if seen.whole and seen.filled else np.inf
-    return bool(seen.distinct <= MAX_CLASSES and span <= 2 * seen.distinct)
+    close = np.nanmax(seen.numbers) - np.nanmin(seen.numbers) <= 2 * seen.distinct
+    return bool(seen.distinct <= MAX_CLASSES and (close or (sparse and seen.distinct <= FEW_CODES)))
 
 
 def names_the_class(seen: ColumnProfile, sample: TableProfile) -> bool:

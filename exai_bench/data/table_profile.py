@@ -12,7 +12,7 @@ from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.data.cells import as_text, mix, per_value, plain_numbers
 from exai_bench.data.names import tidy
 from exai_bench.data.rows import ROW_NUMBER, Labels, Reservoir, labelled
-from exai_bench.data.spelling import canonical, converted, number
+from exai_bench.data.spelling import TRUTHS, canonical, converted, number, truth
 from exai_bench.data.tables import Table
 
 ROWS, CELLS = 100_000, 4_000_000  # at most, in the sample
@@ -69,13 +69,15 @@ class ColumnProfile:
 
     @property
     def boolean(self) -> bool:
-        return 0 < self.is_word.sum() == self.filled and {word.lower() for word in self.words} <= {"true", "false"}
+        """Whether it holds true and false, which some files of a set may spell as T and F, or as 1 and 0."""
+        words, numbers = {word.lower() for word in self.words}, self.numbers[~np.isnan(self.numbers)]
+        return bool(words & {"true", "false"} and words <= TRUTHS.keys() and np.isin(numbers, (0, 1)).all())
 
     @property
     def flags(self) -> Bools | None:
         """Where it is set, if every cell is 0 or 1, or every cell is false or true."""
-        if self.boolean and self.is_word.all():
-            return per_value(self.cells, lambda text: tidy(text).lower() == "true", bool)
+        if self.boolean and not self.missing.any():
+            return per_value(self.cells, truth, bool)
         return self.numbers == 1 if np.isin(self.numbers, (0, 1)).all() else None
 
 

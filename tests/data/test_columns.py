@@ -39,6 +39,11 @@ LEFT_OUT = [
     ("remote_host", lambda n, _: 20_000_003 + n * 37 % 50 * 70_000_001, "an address"),
     ("is_scan", lambda n, label: label == "scan", "a second label"),
     ("kind_dos", lambda n, label: int(label == "dos"), "a second label"),
+    ("peer", lambda n, _: f"0011.22aa.440{n % 7}", "an address"),
+    ("seen", lambda n, _: f"Mar  1 12:0{n % 7}:00", "a timestamp"),
+    ("sev", lambda n, label: 0 if label == "normal" else 1 + n % 4, "gives the label away"),
+    ("verdict", lambda n, label: ("ok", "fine", "bad", "worse")[n % 2 + 2 * (label != "normal")], "a second label"),
+    ("subcat", lambda n, label: f"{label}{n % 2}", "a second label"),
 ]
 HONEST = [
     ("syn_rate", lambda n, label: n / 100 + 10 * len(label)),  # separates all classes
@@ -57,6 +62,10 @@ HONEST = [
     ("bytes_out", lambda n, _: 1_709_294_400 + n * 37 % 90 * 9),
     ("traffic_class", lambda n, _: n % 4 * 8),
     ("协议ID", lambda n, _: n % 4),
+    ("l4", lambda n, label: {"dos": "udp", "normal": "tcp", "scan": "icmp"}[label]),
+    ("conn_state", lambda n, label: {"dos": "S0", "normal": "SF", "scan": "REJ"}[label]),
+    ("swin", lambda n, label: {"dos": 512, "normal": 65_535, "scan": 1024}[label]),
+    ("protocol", lambda n, label: {"dos": 17, "normal": 6, "scan": 1}[label]),
 ]
 
 
@@ -70,6 +79,32 @@ def test_identifiers_and_leaks_are_left_out_with_the_reason(read, flows, with_co
 @pytest.mark.parametrize(("name", "make"), HONEST)
 def test_honest_features_stay_under_their_own_name(read, flows, with_column, name, make):
     assert read(with_column(flows(), name, make)).features[0] == name
+
+
+@pytest.mark.parametrize("codes", [(0, 2_010_935, 2_001_219), (-1, 30, 70), (100, 205, 310)])
+@pytest.mark.parametrize(("name", "stays"), [("sid", False), ("sttl", True), ("dst_port", True), ("tcp_window", True)])
+def test_sparse_codes_beside_a_binary_label_go_unless_named_as_a_quantity(read, flows, with_column, codes, name, stays):
+    table = with_column(flows(labels=("normal", "attack", "attack")), name, lambda n, _: codes[n % 3])
+    assert (name in read(table).features) == stays
+
+
+def test_a_counter_is_left_out_though_flows_are_written_a_little_out_of_order(read, flows, with_column):
+    header, *rows = flows(600)
+    table = with_column([header, *sorted(rows, key=lambda row: row[-1])], "x", lambda n, _: 3 * n + n * 37 % 23)
+    assert "rises through the file" in read(table).dropped_columns["x"]
+
+
+def test_a_feature_by_which_each_class_is_sorted_stays(read, flows):
+    header, *rows = flows(300)
+    rows.sort(key=lambda row: (row[-1], float(row[0])))
+    assert "entropy" in read([["entropy", *header[1:]], *rows]).features
+    assert "rel_time" in read([["rel_time", *header[1:]], *rows]).dropped_columns
+
+
+@pytest.mark.parametrize("spellings", [("F", "T"), ("0", "1")])
+def test_truth_values_are_one_however_each_file_spells_them(read, flows, with_column, spellings):
+    table = with_column(flows(), "local", lambda n, _: (("false", "true") if n < 40 else spellings)[n % 2])
+    assert read(table).categories["local"] == ["False", "True"]
 
 
 @pytest.mark.parametrize(("target", "other"), [("attack_cat", "label"), ("label", "attack_cat")])
