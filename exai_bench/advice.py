@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from exai_bench.alerts import AlertExplainer
+from exai_bench.data import BUILT_IN, Source
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import InputError, NotApplicable
 from exai_bench.explainers import EXPLAINERS, ExplainerSpec
 from exai_bench.metrics.context import Context
 from exai_bench.progress import log
+from exai_bench.report.view import is_control
 from exai_bench.seeds import generator
 from exai_bench.specs import select
 from exai_bench.study.cell import Study
@@ -77,7 +79,7 @@ def advise(run: Run, limit: float, options: Sequence[str] = ()) -> None:
 def _advise(run: Run, model: Key, limit: float, options: Sequence[str]) -> Advice:
     usable = run.measure(model)["verdict"] != "error"
     tried = list(_try_ladders(run, model, limit)) if usable else []
-    passing = [each for each in tried if each.cell and each.cell["verdict"] == "passed"]
+    passing = [each for each in tried if each.cell and each.cell["verdict"] == "passed" and not is_control(each.name)]
     chosen, confirmed = None, False
     for candidate in _by_preference(passing):
         checks = (model._replace(metric=metric, explainer=candidate.name) for metric in METRICS[2:])
@@ -115,10 +117,7 @@ def _try_ladders(run: Run, model: Key, limit: float) -> Iterator[Tried]:
             key = model._replace(metric="reasons", explainer=name)
             try:
                 median, p95 = _latency(context, explainers[name], run.spec.profile.top, limit)
-            except (
-                InputError,
-                NotApplicable,
-            ) as error:  # such as too few coalitions for the features
+            except (InputError, NotApplicable) as error:  # such as too few coalitions for the features
                 if explainers[name].custom or "explainer" in run.spec.narrowed:
                     run.measure(key)
                 log.info("%s", error)
@@ -172,9 +171,23 @@ def _candidate(tried: Tried) -> Candidate:
     }
 
 
+def _for_one_dataset(spec: StudySpec, model: Key, options: Sequence[str]) -> Sequence[str]:
+    """Narrow the options to the data set that the advice is for, if the model was tried on several."""
+    if sum(model.model in spec.models_of(name) for name in spec.datasets) == 1:
+        return options
+    name = spec.data.copies[model.dataset][0] if model.dataset in spec.data.copies else model.dataset
+    source = spec.data.datasets[name]
+    if isinstance(source, Source) and name not in (*BUILT_IN, *spec.config.datasets):
+        name = str(source.path)
+    place = options.index("--dataset") if "--dataset" in options else len(options)
+    return [*options[:place], "--dataset", name, *options[place + 2 :]]
+
+
 def _lines(spec: StudySpec, model: Key, explainer: str, options: Sequence[str]) -> list[str]:
     """Return the Python and the commands that use the explainer, and that gate it from now on."""
-    chosen = shlex.join([*options, "--model", str(model.model), "--explainer", explainer])
+    chosen = shlex.join(
+        [*_for_one_dataset(spec, model, options), "--model", str(model.model), "--explainer", explainer]
+    )
     given = {"profile": (spec.profile.name, "quick"), "seed": (spec.seed, 0)}
     keywords = "".join(f", {name}={value!r}" for name, (value, default) in given.items() if value != default)
     return [

@@ -35,6 +35,7 @@ class AlertExplainer:
 
     def __init__(self, context: Context) -> None:
         self.name = context.explainer.name
+        self._refusals: dict[int, bool] = {}
         self._set_up(context)
         with one_thread():
             self._warm_up()
@@ -44,9 +45,14 @@ class AlertExplainer:
     def of(cls, spec: StudySpec) -> "AlertExplainer":
         """Build the first explainer of a spec that has one model and one data set."""
         keys = [key for key in spec.keys(None) if key.explainer == next(iter(spec.explainers))]
-        if len(keys) > 1 or (len(spec.explainers) > 1 and "explainer" in spec.narrowed):
-            choices = ", ".join(key.id for key in spec.keys(None)[:4])
-            raise InputError(f"Choose one --dataset, --model and --explainer. The choices begin with {choices}.")
+        choices = {
+            "model": dict.fromkeys(str(key.model) for key in keys),
+            "dataset": dict.fromkeys(key.dataset for key in keys),
+            "explainer": spec.explainers if "explainer" in spec.narrowed else {},
+        }
+        for option, names in choices.items():
+            if len(names) > 1:
+                raise InputError(f"Choose one --{option} of {', '.join(names)}.")
         return cls(Study(spec).context(keys[0]))
 
     def reasons(self, frame: "DataFrame", top: int = 3) -> "DataFrame":
@@ -75,6 +81,7 @@ class AlertExplainer:
             raise InputError(f"The flows must be a pandas DataFrame, not a {type(frame).__name__}.")
         if not isinstance(top, int | np.integer) or top < 1:
             raise InputError(f"top must be a whole number from 1, not {top!r}.")
+        frame = frame.loc[:, ~frame.columns.duplicated()] if frame.columns.has_duplicates else frame
         X = self.encode(frame)
         classes, values = np.zeros(0, int), X
         if len(X):
@@ -103,16 +110,19 @@ class AlertExplainer:
 
     def encode(self, frame: "DataFrame") -> Floats:
         """Code raw flows. A fitted model may know a category that the data lacks, so it is adapted to any new one."""
-        X, data, spec = self.data.encode(frame), self.data, self._context.model_spec
+        data, spec = self.data, self._context.model_spec
+        if not (spec and spec.fitted):
+            return data.encode(frame)
+        X = self._encode_for_fitted(frame)
         counts = [len(data.categories[data.features[column]]) for column in data.categorical]
         is_new = (X[:, data.categorical] >= counts).any(axis=1)
-        if not (is_new.any() and spec and spec.fitted):
+        if not is_new.any():
             return X
         data = data.with_categories_of(frame)
-        X, rows = data.encode(frame), np.arange(len(data.y_test) + is_new.sum()) % len(data.y_test)
-        data = replace(data.with_test_rows(rows), X_test=np.vstack([data.X_test, X[is_new]]))
+        rows = np.arange(len(data.y_test) + is_new.sum()) % len(data.y_test)
+        data = replace(data.with_test_rows(rows), X_test=np.vstack([data.X_test, data.encode(frame)[is_new]]))
         self._set_up(replace(self._context, data=data, cache=Cache(None)))
-        return X
+        return self._encode_for_fitted(frame)
 
     def latencies(self, X: Floats, top: int, give_up: float = np.inf) -> list[float]:
         """Time `reasons` on each of these coded rows alone, until three in all have taken over `give_up` seconds.
@@ -132,9 +142,27 @@ class AlertExplainer:
 
     def _set_up(self, context: Context) -> None:
         self._context, self.data, self.model = context, context.data, context.model
+        self._unfilled = replace(self.data, keeps_missing=True)
         with one_thread():
             self._ready = accelerated.ready(context.explainer, context.task(), stock=context.stock)
         self._predict = (context.accelerated(self.model) if self._ready.path else self.model).predict
+
+    def _encode_for_fitted(self, frame: "DataFrame") -> Floats:
+        """Fill a missing number only if the model refuses it. Its class may differ from that of the filled flow."""
+        X = self._unfilled.encode(frame)
+        if refused := [column for column in np.flatnonzero(np.isnan(X).any(axis=0)) if self._refuses_missing(column)]:
+            X[:, refused] = self.data.encode(frame)[:, refused]
+        return X
+
+    def _refuses_missing(self, column: int) -> bool:
+        if column not in self._refusals:
+            row = self.data.X_train[:1].copy()
+            row[0, column] = np.nan
+            try:
+                self._refusals[column] = not np.isfinite(self.model.predict_proba(row)).all()
+            except InputError:
+                self._refusals[column] = True
+        return self._refusals[column]
 
     def _raw_values(self, frame: "DataFrame", X: Floats, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the frame's own cells. A feature without a column of its name, like a one-hot group, is decoded."""
@@ -171,5 +199,11 @@ def explain_file(spec: StudySpec, path: Path, *, alerts_only: bool = False) -> I
         flows = flows[explainer.is_alert(flows)]
     for start in range(0, max(len(flows), 1), BATCH_ROWS):
         table = explainer.reasons(flows.iloc[start : start + BATCH_ROWS], spec.profile.top)
+        table["value"] = np.array([_without_decimals(value) for value in table["value"]], object)
         text = csv_of_rows(list(table.columns), table.astype(object).where(table.notna(), None).to_numpy().tolist())
         yield text.partition("\n")[2] if start else text
+
+
+def _without_decimals(value: object) -> object:
+    """Turn a whole number, which was read as a float, back into an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

@@ -51,6 +51,23 @@ def test_a_category_that_only_the_model_knows_reaches_it(flows, data, pipeline):
     assert set(zip(found.feature, found.value, strict=True)) == {("proto", "icmp")}
 
 
+def test_a_missing_number_reaches_a_model_that_takes_it_and_is_filled_for_others(flows, data, detector):
+    from lightgbm import LGBMClassifier
+
+    table = flows.assign(attack_cat=np.where(flows.bytes > 33, "dos", "normal"))  # so the median flow is a flood
+    model = LGBMClassifier(n_estimators=20, verbose=-1).fit(table[["bytes", "ttl"]], table.attack_cat)
+    gaps = flows[:5].assign(bytes=np.nan)
+    found = xb.explainer("shap", model, table, label="attack_cat").reasons(gaps, top=1)
+
+    assert list(found.prediction) == list(model.predict(gaps[["bytes", "ttl"]])) == ["normal"] * 5
+    assert xb.explainer("ablation", detector, data).reasons(gaps).attribution.notna().all()
+
+
+def test_a_column_that_is_there_twice_counts_once(flows, data, detector):
+    ready = xb.explainer("ablation", detector, data)
+    assert ready.reasons(pd.concat([flows[:3], flows[:3]], axis=1)).equals(ready.reasons(flows[:3]))
+
+
 def test_no_rows_give_an_empty_table_and_a_missing_column_is_named(flows, data, detector):
     ready = xb.explainer("ablation", detector, data)
 
@@ -71,6 +88,7 @@ def test_the_command_gives_the_same_table_for_a_file_without_labels(saved, flows
     assert list(table.attribution) == pytest.approx(list(expected.attribution))
 
     assert main(["explain", "today.csv", "--alerts", "--out", "alerts.csv"]) == 0
+    assert ".0," not in Path("alerts.csv").read_text()
     assert set(pd.read_csv("alerts.csv").row) == set(np.flatnonzero(detector.predict(flows[:7]) != "normal"))
     assert main(["explain", "today.csv", "--out", "today.csv"]) == 2
     assert len(pd.read_csv("today.csv")) == 7
@@ -84,6 +102,23 @@ def test_advice_keeps_its_limit_and_its_commands_run(saved, capsys):
     assert advice["median_seconds"] <= advice["p95_seconds"] <= 0.2
     assert advice["lines"][1] in capsys.readouterr().out
     assert main(shlex.split(advice["lines"][1].replace("FLOWS", "flows.csv"))[1:]) == 0
+
+
+def test_advice_on_two_tables_prints_a_command_for_each(project, flows):
+    project("")
+    for month in ("jan", "feb"):
+        flows.to_csv(f"{month}.csv", index=False)
+    options = "--dataset jan.csv,feb.csv --label attack_cat --model svm --explainer ablation --latency 1s --out run"
+    assert main(["advise", *options.split()]) == 0
+
+    for advice in json.loads(Path("run/results.json").read_text())["advice"]:
+        assert f"--dataset {advice['dataset']}.csv " in advice["lines"][1]
+        assert main(shlex.split(advice["lines"][1].replace("FLOWS", "jan.csv"))[1:]) == 0
+
+
+def test_explain_names_the_choice_that_is_left(saved, capsys):
+    assert main(["explain", "flows.csv", "--model", "production,svm"]) == 2
+    assert "Choose one --model of svm, production." in capsys.readouterr().err
 
 
 def test_nothing_is_advised_if_nothing_is_fast_enough(saved):
