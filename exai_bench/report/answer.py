@@ -11,10 +11,13 @@ from exai_bench.study.results import CellResult
 
 UNMEASURED = "This run doesn't measure reasons, so it can't say whose to show analysts. A default run does."
 NO_ADVICE = "To learn what to ship under a limit on the time per alert, run: exai-bench advise --latency 50ms"
-NO_BASELINE = "To learn what retraining changes, accept this run with --accept, and run again on the new model."
+NO_BASELINE = "To learn what retraining changes, run this with --accept, and then without it on the new model."
+NO_SHORTCUT = "No class's alerts rest on a single feature."
+LIBRARY_TIMES = "Times are those of the libraries' own calls; xb.explainer is often faster."
 SMALL_EFFECT = 0.1  # in probability
+STRONG = 0.9  # a class that scores this much is no weakness
 TIE = 0.03  # among scores this close to the best, the reasons that change least on a rerun are recommended
-SCALE = "0 is what random features carry, and 1 what the best ones do."
+SCALE = "0 is what random features carry, and 1 what the best ones from a quick search do, so a score can pass 1."
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Candidate:
     def score(self) -> float:
         return mean(map(score, self.cells))
 
+    @property
+    def false_alerts(self) -> list[Any]:
+        return [record for cell in self.cells if (record := cell["detail"]["false_alerts"])]
+
+    def whose(self, things: str) -> str:
+        """Write `LIME's reasons`, but `the reasons of lime:samples=500`."""
+        return f"the {things} of {self.name}" if ":" in self.name else f"{self.name}'s {things}"
+
     def overall(self, figure: str) -> float | None:
         return mean_of(field(cell, f"overall.{figure}") for cell in self.cells)
 
@@ -44,6 +55,7 @@ class Candidate:
         for cell in self.cells:
             for name, record in (cell["detail"]["per_value"] or cell["detail"]["per_class"]).items():
                 found.setdefault(name, []).append(record)
+        found = {f"{name} (false alerts)" if own == self.false_alerts else name: own for name, own in found.items()}
         scores = {name: mean_of(record["score"] for record in records) for name, records in found.items()}
         return {name: found[name] for name in sorted(found, key=lambda name: (scores[name] is None, scores[name] or 0))}
 
@@ -93,11 +105,12 @@ def blocks(view: View) -> list[Block]:
     found: list[Block] = []
     for dataset, models in per_dataset.items():
         prefix = f"{dataset}: " if len(view.datasets) > 1 else ""
+        shortcuts = list(_shortcuts(view, dataset))
         if models:
             sentences = _for_models(models) if len(models) > 1 else _for_one_model(view, *models.values())
-            found.append(Answer([prefix + " ".join(sentences)]))
+            found.append(Answer([prefix + " ".join([*sentences, *([] if shortcuts else [NO_SHORTCUT])])]))
         where = f"on {dataset}, " if prefix else ""
-        found.append(Notes([f"Check: {where}{line}" for line in _shortcuts(view, dataset)], warning=True))
+        found.append(Notes([f"Check: {where}{line}" for line in shortcuts], warning=True))
     lists = [own for models in per_dataset.values() for own in models.values()]
     for advice in view.advice:
         found += _advised(view, advice)
@@ -108,9 +121,11 @@ def blocks(view: View) -> list[Block]:
 
 def next_steps(view: View) -> list[str]:
     """Say how to get the answers that this run lacks."""
-    if not view.measured("reasons", *view.datasets) or any(each.get("near_chance") for each in view.results["models"]):
+    near_chance = any(each.get("near_chance") for each in view.results["models"])
+    if view.advice or near_chance or not view.measured("reasons", *view.datasets):
         return []
-    return [line for line, present in ((NO_ADVICE, view.advice), (NO_BASELINE, view.gate.get("lines"))) if not present]
+    has_baseline = view.gate.get("lines") or {"--accept", "--exai-accept"} & set(view.results["command"].split())
+    return [NO_ADVICE] if has_baseline else [NO_ADVICE, NO_BASELINE]
 
 
 def _why_unmeasured(view: View) -> str:
@@ -124,21 +139,36 @@ def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
         yield f"No explainer in this run is good enough for {model}: don't show analysts their reasons."
         yield from (f"{each.name} scores {each.score:.2f} and {each.objection}." for each in ranked[:3])
         return
-    yield f"Show analysts {best.name}'s top {counted(top, 'reason')} for {model}."
-    fixed, rerun = best.overall("fixed_list"), best.overall("same_on_rerun")
-    yield f"They carry {best.score:.2f} of what the best {counted(top, 'feature')} could"
-    yield f"(a fixed list per class: {_range([fixed])})"
-    yield (
-        "and don't change on a rerun." if rerun == 1 else f"and change on a rerun for {1 - (rerun or 0):.0%} of alerts."
-    )
+    yield f"Show analysts {best.whose('top ' + counted(top, 'reason'))} for {model}."
+    yield f"{_carry([best])} and {_rerun(best)}."
     if (effect := best.cell["detail"]["best_effect"]) < SMALL_EFFECT:
         yield f"But even the best move an alert's probability by only {effect:.2f}, so no short list explains much."
     if best.cell["detail"]["alike"]:
         yield "The alerts of a class are much alike here."
     yield from _time_and_weakness([best])
-    yield from (_runner_up(best, other) for other in ranked[1:3] if not view.advice)
+    yield from _steadier(best, ranked) if view.advice else (_runner_up(best, other) for other in ranked[1:3])
     if unchecked := [name for name in CHECKS if name not in best.checked]:
         yield f"Not checked: {listed(unchecked)}."
+
+
+def _carry(chosen: Sequence[Candidate]) -> str:
+    scores, fixed = [each.score for each in chosen], _range([each.overall("fixed_list") for each in chosen])
+    best = f"the best {counted(chosen[0].cell['detail']['top'], 'feature')}"
+    if round(max(scores), 2) < 1:
+        return f"They carry {_range(scores)} of what {best} could (a fixed list per class: {fixed})"
+    return f"They score {_range(scores)} ({best} that a quick search finds: 1; a fixed list per class: {fixed})"
+
+
+def _rerun(candidate: Candidate) -> str:
+    changed = 1 - (candidate.overall("same_on_rerun") or 0)
+    return f"change on a rerun for {changed:.0%} of alerts" if changed else "don't change on a rerun"
+
+
+def _steadier(best: Candidate, ranked: Sequence[Candidate]) -> Iterator[str]:
+    """Name the highest-scoring explainer whose reasons never change, if those of the advised one do."""
+    steady = [each for each in ranked if not each.objection and each.overall("same_on_rerun") == 1]
+    if steady and steady[0] is not best:
+        yield f"If reruns must agree, {steady[0].name} scores {steady[0].score:.2f} and doesn't change."
 
 
 def _runner_up(best: Candidate, other: Candidate) -> str:
@@ -164,8 +194,7 @@ def _for_models(models: dict[str, list[Candidate]]) -> Iterator[str]:
         where.setdefault(each.name, []).append(str(each.cell["model"]))
     choices = "; ".join(f"{name} for {listed(names)}" for name, names in where.items())
     yield f"Show analysts the top {counted(chosen[0].cell['detail']['top'], 'reason')} of {choices}."
-    scores, fixed = [each.score for each in chosen], [each.overall("fixed_list") for each in chosen]
-    yield f"They carry {_range(scores)} of what the best features could (a fixed list per class: {_range(fixed)})."
+    yield f"{_carry(chosen)}."
     yield from _time_and_weakness(chosen)
     if lacking := [model for model, ranked in models.items() if ranked[0].objection]:
         yield f"No explainer in this run is good enough for {listed(lacking)}."
@@ -183,7 +212,11 @@ def _time_and_weakness(chosen: Sequence[Candidate]) -> Iterator[str]:
     if len(groups) > 1:
         value, name, model, alerts = min(groups)
         where = f"{name} on {model}" if len(chosen) > 1 else name
-        yield f"They are weakest for {where} ({value:.2f} over {counted(alerts, 'alert')})."
+        figure = f"{value:.2f} over {counted(alerts, 'alert')}"
+        if value < STRONG:
+            yield f"They are weakest for {where} ({figure})."
+        else:
+            yield f"Even where they are weakest, for {where}, they score {figure}."
 
 
 def _shortcuts(view: View, dataset: str) -> Iterator[str]:
@@ -215,6 +248,8 @@ def _advised(view: View, advice: dict[str, Any]) -> list[Block]:
         f"{each['explainer']} {duration(each['p95_seconds'])}" for each in advice["candidates"] if each["score"] is None
     ]
     unscored = Notes([f"Not scored, as too slow (95th percentile): {listed(slow)}."] if slow else [])
+    if (model := view.cell("classifier", advice["dataset"], advice["model"], None)) and model["verdict"] == "error":
+        return [Answer([f"There is no advice for {advice['model']}, which could not be run on {advice['dataset']}."])]
     if not advice["explainer"] or view.objection(advice):
         return [Answer([f"{limit}, no explainer that was tried is both fast enough and good enough."]), unscored]
     name = advice["explainer"] + (f" ({algorithm})" if (algorithm := view.algorithm(advice)) else "")
@@ -235,14 +270,17 @@ def _ranking(view: View, ranked: Sequence[Candidate]) -> Table:
             each.overall("fixed_list"),
             each.overall("same_on_rerun"),
             duration(each.seconds) if each.seconds else "not timed",
-            each.objection or f"passes {'all' if len(each.checked) == len(CHECKS) else ' and '.join(each.checked)}",
+            each.objection or f"passes {'all' if len(each.checked) == len(CHECKS) else 'those that ran'}",
         ]
         for each in ranked
     ]
     columns = ["Explainer", "Reasons", "Fixed list", "Same on a rerun", "One alert", "Checks of the reasons"]
-    rested_on = any(_shortcuts(view, ranked[0].cell["dataset"]))
-    note = SCALE if rested_on else f"{SCALE} No class's alerts rest on a single feature."
-    return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, note, grid=True)
+    return Table("reasons-per-explainer", "How much the reasons carry", columns, rows, scale(view), grid=True)
+
+
+def scale(view: View) -> str:
+    """Say how to read the scores, and where the times beside them are from."""
+    return f"{SCALE} {LIBRARY_TIMES}" if view.measured("efficiency", *view.datasets) else SCALE
 
 
 def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Table:
@@ -254,7 +292,7 @@ def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Tab
                 sign = {"recommended": "*", "failed": "!"}.get(tone := _tone(each, ranked), "")
                 rows[dataset, str(each.cell["explainer"])][model] = Mark(f"{each.score:.2f}{sign}", tone=tone)
     body = [[" ".join(key), *map(entries.get, view.models)] for key, entries in rows.items() if entries]
-    note = f"{SCALE} * marks the one to show, and ! one that fails a check or is a control."
+    note = f"* marks the one to show, and ! one that fails a check or is a control. {scale(view)}"
     return Table("reasons-grid", "How much the reasons carry", ["", *view.models], body, note, grid=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from exai_bench.report.answer import SCALE, Candidate, candidates, mean_of
+from exai_bench.report.answer import Candidate, candidates, mean_of, scale
 from exai_bench.report.charts import Axis, Lines, Series
 from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Table, span
 from exai_bench.report.sections import cell_table, section
@@ -62,23 +62,24 @@ def _against_time(view: View, dataset: str, found: Sequence[Candidate]) -> Figur
             heading, style = model, replace(view.explainers[explainer], label=each.name)
         panels.setdefault(heading, []).append(Series(style, [time], [each.score], line=False))
     lines = [Lines(heading, x, y, series) for heading, series in panels.items()]
-    return Figure(f"{dataset}-reasons-and-time", f"Reasons against time on {dataset}", lines, SCALE)
+    return Figure(f"{dataset}-reasons-and-time", f"Reasons against time on {dataset}", lines, scale(view))
 
 
 def per_class(candidate: Candidate, *, brief: bool = False) -> Table:
     """Make a table of a candidate's figures with a row per class. A brief one has no intervals, to fit a terminal."""
     groups = list(candidate.groups().items())
-    if false_alerts := [record for cell in candidate.cells if (record := cell["detail"]["false_alerts"])]:
-        groups.append(("(false alerts)", false_alerts))
+    if candidate.false_alerts and all(records != candidate.false_alerts for _, records in groups):
+        groups.append(("(false alerts)", candidate.false_alerts))
     rows: list[list[Entry]] = []
     for name, records in groups:
         usual = ", ".join(f"{each['feature']} {each['share']:.0%}" for each in records[0]["usual_reasons"])
         figures = [_figure(records, key, brief=brief) for key in FIGURES]
         rows.append([name, sum(record["alerts"] for record in records), *figures, usual])
     dataset, model, explainer = (candidate.cell.get(axis) for axis in ("dataset", "model", "explainer"))
-    heading = f"{candidate.name}'s reasons per class, for {model} on {dataset}"
+    heading = f"For {model} on {dataset}, {candidate.whose('reasons')} per class"
+    note = "Reruns and nudges are tried on only some of the alerts, so a class's share of them is rough."
     columns = ["Class", "Alerts", *FIGURES.values(), "Usual reasons"]
-    return Table(f"{dataset}-{model}-{explainer}-per-class", heading, columns, rows)
+    return Table(f"{dataset}-{model}-{explainer}-per-class", heading, columns, rows, note)
 
 
 def _figure(records: Sequence[Any], key: str, *, brief: bool) -> Mark:
@@ -92,8 +93,8 @@ def _figure(records: Sequence[Any], key: str, *, brief: bool) -> Mark:
 def examples(candidate: Candidate) -> Table:
     cell = candidate.cell
     rows = [[str(each["row"]), each["class_name"], ", ".join(each["reasons"])] for each in cell["detail"]["examples"]]
-    heading = f"Example alerts of {cell['model']}, with {candidate.name}'s reasons"
-    note = "The report holds no values of your flows. The command exai-bench explain prints them beside the reasons."
+    heading = f"Example alerts of {cell['model']}, with {candidate.whose('reasons')}"
+    note = "Rows count from 0, as in exai-bench explain, which also prints their values. The report holds none."
     return Table(f"{cell['dataset']}-example-alerts", heading, ["Row", "Alert", "Reasons"], rows[:EXAMPLES], note)
 
 

@@ -9,6 +9,7 @@ from exai_bench.report.document import Block, Entry, Group, Mark, Notes, Table, 
 from exai_bench.report.scorecard import comparisons
 from exai_bench.report.view import View, group_by, is_control, member, title, top_features, verdict_counts
 from exai_bench.study.results import FAILING, CellResult, label, unknown_metrics
+from exai_bench.study.verdict import HOW_TO_ACCEPT
 
 NOT_PASSED = ("error", "drifted", "failed", "known")  # the gravest first
 FEW_CELLS = 8
@@ -94,7 +95,8 @@ def _with_verdict(view: View, *verdicts: str) -> list[CellResult]:
 
 
 def _first_failures(view: View) -> Table:
-    failing = _with_verdict(view, *FAILING)
+    """Say why cells failed. For advice, a candidate that falls short is no fault, and there is nothing to accept."""
+    failing = _with_verdict(view, *(["error"] if view.advice else FAILING))
     return _why(failing[:FEW_CELLS], "Why the first cells failed" if failing[FEW_CELLS:] else "Why cells failed")
 
 
@@ -116,8 +118,12 @@ def _where(cells: Sequence[CellResult]) -> str:
 
 
 def _why(cells: Sequence[CellResult], heading: str) -> Table:
-    rows: list[list[Entry]] = [[label(c), Mark(c["verdict"], tone=c["verdict"]), c["reason"]] for c in cells]
-    return Table(heading, heading, ["Cell", "Verdict", "Reason"], rows, wide=True)
+    rows: list[list[Entry]] = [
+        [label(cell), Mark(cell["verdict"], tone=cell["verdict"]), cell["reason"].removesuffix(HOW_TO_ACCEPT).strip()]
+        for cell in cells
+    ]
+    note = HOW_TO_ACCEPT if any(cell["reason"].endswith(HOW_TO_ACCEPT) for cell in cells) else ""
+    return Table(heading, heading, ["Cell", "Verdict", "Reason"], rows, note, wide=True)
 
 
 def _warnings(view: View) -> Iterator[str]:
@@ -166,6 +172,8 @@ def _notes(view: View) -> list[str]:
         cells = view.measured("descriptive_accuracy", dataset)
         if masked := dict.fromkeys(str(cell["model"]) for cell in cells if cell["detail"]["basis"] == "masked"):
             lines.append(f"{dataset}: descriptive accuracy is masked, not retrained, for {listed(list(masked))}.")
+    if view.advice:
+        return [*lines, f"The advice is for seed {view.results['seed']}, and its times are those of this machine."]
     return [*lines, SEEDS if view.runs[1:] else INTERVALS]
 
 

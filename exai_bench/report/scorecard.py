@@ -61,6 +61,8 @@ def pair_table(
 def _beside(view: View, measure: Measure, cells: Sequence[CellResult]) -> str:
     """Say what a reader needs to know beside a figure, to judge it."""
     if measure.path != "score":
+        if all(field(cell, measure.path) == score(cell) for cell in cells):
+            return ""
         return f"score {formatted(typical(measure.metric, [score(cell) for cell in cells]))}"
     if measure.metric == "stability" and (sent := [rows for cell in cells if (rows := view.rows_sent(cell))]):
         return counted(max(sent), "row")

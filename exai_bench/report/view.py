@@ -68,7 +68,7 @@ class View:
             return "is a control"
         cells = [cell for run in self.runs for check in CHECKS if (cell := run.cell(check, *_axes(entry)))]
         failed = dict.fromkeys(cell["metric"] for cell in cells if _falls_short(cell))
-        return f"fails {' and '.join(failed)}" if failed else ""
+        return f"fails {', '.join(failed)}" if failed else ""
 
     def algorithm(self, entry: Mapping[str, Any]) -> str:
         """Name the algorithm behind an entry of a SHAP explainer that picks one to suit the model, or return ""."""

@@ -31,6 +31,25 @@ def test_one_model_gets_a_paragraph(results, everywhere):
         assert said in text
         assert "exai-bench advise" in text
         assert "Check:" not in text
+        assert "No class's alerts rest on a single feature." in text
+
+
+def test_strong_scores_read_as_such(results, rescore, pick):
+    rescore(results, "reasons", 1.05, explainer="shap")
+    for group in pick(results, "reasons", explainer="shap")[0]["detail"]["per_class"].values():
+        group["score"] += 0.35
+    text = report.closing_table(results)
+    assert "They score 1.05 (the best 3 features that a quick search finds: 1;" in text
+    assert "Even where they are weakest, for -1%, they score 0.97" in text
+
+
+def test_a_label_that_holds_just_the_false_alerts_is_named_so_once(results, pick):
+    detail = pick(results, "reasons", explainer="shap")[0]["detail"]
+    detail["per_value"] = dict(zip(["smurf", "Benign"], detail["per_class"].values(), strict=True))
+    detail["false_alerts"] = detail["per_value"]["Benign"]
+    text = report.closing_table(results)
+    assert "weakest for Benign (false alerts)" in text
+    assert "\n(false alerts)" not in text
 
 
 @pytest.mark.parametrize(("score", "shown"), [(0.92, "Tree SHAP"), (0.95, "LIME")])
@@ -108,15 +127,18 @@ def test_shortcuts_are_named_with_their_class(results, pick, everywhere):
     for text in everywhere(results):
         assert text.count("Check: DoS alerts rest on ip_ttl") == 1
         assert "rf 97%" in text
+        assert "No class's alerts rest" not in text
         assert "Check: port (99.9%) alone separates Probe" in text
 
 
-def test_the_answer_follows_the_advice(results, everywhere):
+def test_the_answer_follows_the_advice(results, pick, everywhere):
+    pick(results, "reasons", explainer="lime")[0]["detail"]["overall"]["same_on_rerun"] = 0.5
     for text in everywhere(results | {"advice": [ADVICE]}):
         assert "Show analysts LIME's" in text
         assert "At 50 ms an alert for rf on nsl-kdd, ship lime," in text
         assert ADVICE["lines"][0] in text
-        assert "exai-bench advise" not in text
+        assert "If reruns must agree, Tree SHAP scores 0.90" in text
+        assert not any(step in text for step in ("exai-bench advise", "--accept", "--seed"))
 
 
 def test_advice_that_found_nothing_says_so(results, everywhere):
