@@ -58,7 +58,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Example:
-    row: int
+    row: int  # from 0, as in `exai-bench explain`
     class_name: str
     reasons: list[str]
 
@@ -177,7 +177,7 @@ def has_room(gains: Floats, best: Floats) -> bool:
 
 
 def examples(data: Dataset, alerts: Alerts, values: Floats, top: int) -> list[Example]:
-    numbers = np.arange(1, len(data.y_test) + 1) if data.test_row_numbers is None else data.test_row_numbers
+    numbers = np.arange(len(data.y_test)) if data.test_row_numbers is None else data.test_row_numbers - 1
     shown = zip(
         alerts.rows[:EXAMPLES], alerts.classes, top_reasons(values, top), reason_sets(values, top), strict=False
     )

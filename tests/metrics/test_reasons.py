@@ -145,7 +145,7 @@ def test_results_are_broken_down_by_the_named_column_and_false_alerts():
     model = Rule(lambda X: X[:, :2].max(axis=1) > 0.9)
     data = flows(model)
     kinds = np.select([data.X_test[:, 0] > 0.9, data.X_test[:, 1] > 0.9], ["flood", "scan"], "none")
-    data = replace(data, by_test=kinds.tolist(), y_test=1 * (kinds == "flood"), test_row_numbers=np.arange(600) + 7)
+    data = replace(data, by_test=kinds.tolist(), y_test=1 * (kinds == "flood"), test_row_numbers=np.arange(600) + 8)
     detail = cells(model, data, ["shap"], top=1)[0]["detail"]
 
     assert {name: group["usual_reasons"][0]["feature"] for name, group in detail["per_value"].items()} == {
