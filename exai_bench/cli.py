@@ -183,7 +183,7 @@ def report(arguments: Namespace) -> None:
 
 def fetch(arguments: Namespace) -> None:
     """Download a public data set, or give the steps to get it."""
-    from exai_bench.data.fetch import fetch
+    from exai_bench.data.known import fetch
     from exai_bench.study.sources import data_folder
 
     print(fetch(arguments.name, data_folder(_with_project_defaults(arguments).data)))

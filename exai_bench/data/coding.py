@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats
-from exai_bench.data.names import match, tidy
-from exai_bench.data.spelling import NO_VALUE, canonical, number, quoting, truth
+from exai_bench.data.spelling import NO_VALUE, canonical, match, number, quoting, tidy, truth
 from exai_bench.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,8 +1,10 @@
 """Deciding which columns are features and of what kind, with the reason against each of the others."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Literal
 
 import numpy as np
@@ -11,13 +13,11 @@ import pyarrow as pa
 from exai_bench.arrays import Bools, Floats
 from exai_bench.data import exclusions
 from exai_bench.data.cells import as_numbers, as_text, per_value
-from exai_bench.data.coding import MISSING
+from exai_bench.data.coding import MISSING, NONE_SET, one_hot_category
 from exai_bench.data.known import KNOWN, DatasetSpec
-from exai_bench.data.names import match, tidy
-from exai_bench.data.one_hot import merged, one_hot_groups
 from exai_bench.data.rows import Labels
 from exai_bench.data.source import Source
-from exai_bench.data.spelling import canonical, number, quoting, truth
+from exai_bench.data.spelling import canonical, match, number, quoting, tidy, truth
 from exai_bench.data.split import TimeSplit
 from exai_bench.data.table_profile import ColumnProfile, TableProfile, profile_column, profile_table
 from exai_bench.data.tables import Table
@@ -25,6 +25,11 @@ from exai_bench.errors import InputError, unknown
 
 DROP_IT = "Drop it if it is no real feature."
 Kind = Literal["number", "text", "code", "bool", "one-hot"]  # a code is text in which 6 and 6.0 are one value
+
+# These recognise the columns that one-hot encoding made of one categorical column.
+SEPARATOR = re.compile(r"[_=.: -]")
+PREDICATES = ("is", "has")  # such a prefix is shared by flags that have nothing to do with each other
+BY_CHANCE = 5  # rows in which independent flags would both be set, before it means something that they never are
 
 
 @dataclass
@@ -56,7 +61,8 @@ class ColumnSchema:
         if kind == "number":
             return as_numbers(batch[name], table.decimal, where)
         if kind == "one-hot":
-            return merged(list(self.groups[name].values()), [_is_set(batch[each], where) for each in self.groups[name]])
+            members = self.groups[name]
+            return _one_column(list(members.values()), [_is_set(batch[each], where) for each in members])
         return pa.array(
             per_value(as_text(batch[name]), lambda text: self._category(text, kind, where), object), pa.string()
         )
@@ -184,10 +190,11 @@ def _judge_columns(
 ) -> None:
     """Settle the kind of each profiled column or leave it out, and merge the one-hot groups among the rest."""
     flags = {name: is_set for name in names if (is_set := sample.columns[name].flags) is not None}
-    groups = dict(one_hot_groups(flags))
+    groups = dict(_one_hot_groups(flags))
     leaks = dict.fromkeys(exclusions.attack_dummies(names, sample), "gives the label away: one of its one-hot columns")
     for group, members in groups.items():
-        seen = profile_column(merged([f"is {value}" for value in members.values()], [flags[name] for name in members]))
+        values = [f"is {value}" for value in members.values()]
+        seen = profile_column(_one_column(values, [flags[name] for name in members]))
         if exclusions.leak(group, seen, schema.label, sample):
             leaks |= dict.fromkeys(members, "gives the label away: one of its one-hot columns")
     grouped = {name for members in groups.values() for name in members}
@@ -217,15 +224,6 @@ def _judge_columns(
             _merge(schema, f"{group} (one-hot)" if group in schema.kinds else group, members)
 
 
-def _merge(schema: ColumnSchema, group: str, members: dict[str, str]) -> None:
-    """Put one categorical feature in the place of a one-hot group's columns."""
-    schema.groups[group] = members
-    if all(schema.kinds[name] == "bool" for name in members):
-        schema.boolean_groups.add(group)
-    features = [(group, "one-hot") if name in members else (name, kind) for name, kind in schema.kinds.items()]
-    schema.kinds = dict(features)  # type: ignore[arg-type]
-
-
 def _useless(name: str, sample: TableProfile) -> str | None:
     seen = sample.columns[name]
     if not seen.filled:
@@ -248,3 +246,65 @@ def _kind(seen: ColumnProfile, dtype: str, *, asked: bool, exact: bool) -> Kind:
     if seen.words and (asked or not (seen.mostly_numbers or seen.measures)):
         return "code" if seen.respelled else "text"
     return "number"
+
+
+def _one_hot_groups(flags: Mapping[str, Bools]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each group's name, and the value that each of its columns means.
+
+    A group's columns share a prefix, as `pandas.get_dummies` names them, or else stand side by side.
+    """
+    left = dict(flags)
+    prefixes = {name[: found.end()] for name in flags for found in SEPARATOR.finditer(name, 1)}
+    for prefix in sorted(prefixes, key=lambda prefix: (len(prefix), prefix)):
+        members = [name for name in left if name.startswith(prefix)]
+        if len(members) > 1 and _is_group([left[name] for name in members], prefix[:-1].lower() not in PREDICATES):
+            shared = commonprefix(members)  # noqa: RUF071  (these are no paths)
+            end = max(found.end() for found in SEPARATOR.finditer(shared))
+            yield shared[: end - 1], {name: name[end:] or name for name in members}
+            left = {name: values for name, values in left.items() if name not in members}
+    names = list(left)
+    while names:
+        members = _complete_run(names, left)
+        if members:
+            yield "|".join(members), {name: name for name in members}
+        names = names[max(1, len(members)) :]
+
+
+def _is_group(flags: Sequence[Bools], may_lack_one: bool) -> bool:
+    """Tell whether exactly one flag is set in every row, or at most one, as with `drop_first`."""
+    set_per_row, shares = np.sum(flags, axis=0), np.mean(flags, axis=1)
+    if set_per_row.max() > 1 or np.count_nonzero(shares) < 2:
+        return False
+    by_chance = len(set_per_row) * (shares.sum() ** 2 - (shares**2).sum()) / 2
+    return bool(set_per_row.all() or (may_lack_one and by_chance >= BY_CHANCE))
+
+
+def _complete_run(names: Sequence[str], flags: Mapping[str, Bools]) -> list[str]:
+    """Return the first names, if each is set somewhere and exactly one of them is set in every row."""
+    covered = np.zeros_like(flags[names[0]])
+    for count, name in enumerate(names, 1):
+        if not flags[name].any() or (covered & flags[name]).any():
+            break
+        covered |= flags[name]
+        if covered.all():
+            return list(names[:count]) if count > 1 else []
+    return []
+
+
+def _one_column(values: Sequence[str], flags: Sequence[Bools]) -> pa.Array:
+    """Turn a group's columns into one column of categories."""
+    table = np.column_stack(flags)
+    set_per_row = table.sum(axis=1)
+    categories = np.array([*values, NONE_SET], dtype=object)[np.where(set_per_row, table.argmax(axis=1), -1)]
+    for row in np.flatnonzero(set_per_row > 1):
+        categories[row] = one_hot_category(values, table[row])
+    return pa.array(categories, pa.string())
+
+
+def _merge(schema: ColumnSchema, group: str, members: dict[str, str]) -> None:
+    """Put one categorical feature in the place of a one-hot group's columns."""
+    schema.groups[group] = members
+    if all(schema.kinds[name] == "bool" for name in members):
+        schema.boolean_groups.add(group)
+    features = [(group, "one-hot") if name in members else (name, kind) for name, kind in schema.kinds.items()]
+    schema.kinds = dict(features)  # type: ignore[arg-type]

@@ -19,8 +19,7 @@ from pyarrow import csv as arrow_csv
 
 from exai_bench.data.files import File
 from exai_bench.data.known import KNOWN
-from exai_bench.data.names import column_names, plain, tidy
-from exai_bench.data.spelling import decimal_mark, number, quoting
+from exai_bench.data.spelling import column_names, decimal_mark, number, plain, quoting, tidy
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError
 

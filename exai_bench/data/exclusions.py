@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.data.names import loose, normal_class
 from exai_bench.data.rows import MAX_CLASSES, MIN_CLASS_ROWS
+from exai_bench.data.spelling import loose, normal_class
 from exai_bench.data.table_profile import ColumnProfile, TableProfile
 
 SIDE = "(src|source|dst|dest|destination|orig|resp|client|server|remote|local|external)"

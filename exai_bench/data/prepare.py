@@ -14,10 +14,9 @@ from exai_bench.data.cells import Keys, as_numbers, as_text, per_value, row_keys
 from exai_bench.data.coding import LARGEST, MISSING, Origin, fill_values, filled, find_columns
 from exai_bench.data.columns import ColumnSchema, choose_columns
 from exai_bench.data.dataset import Dataset
-from exai_bench.data.names import loose, match, plain, tidy
 from exai_bench.data.rows import MIN_CLASS_ROWS, ROW_NUMBER, Labels, Reservoir, Rows, blank_rows, labelled
 from exai_bench.data.source import Source, own_name
-from exai_bench.data.spelling import canonical, number
+from exai_bench.data.spelling import canonical, loose, match, number, plain, tidy
 from exai_bench.data.split import ALSO_IN_TRAINING, BEYOND_LIMITS, Cleaned, capped, clean, positions, rows_needed
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError

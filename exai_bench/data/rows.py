@@ -11,9 +11,17 @@ import pyarrow as pa
 from exai_bench.arrays import Bools, Ints
 from exai_bench.data.cells import Keys, as_text, per_value
 from exai_bench.data.known import DatasetSpec
-from exai_bench.data.names import label_key, match, normal_class, tidy
 from exai_bench.data.sampling import level, ranks
-from exai_bench.data.spelling import SPREADSHEET_ERRORS, canonical, number, quoting
+from exai_bench.data.spelling import (
+    SPREADSHEET_ERRORS,
+    canonical,
+    label_key,
+    match,
+    normal_class,
+    number,
+    quoting,
+    tidy,
+)
 from exai_bench.data.tables import Table
 from exai_bench.errors import InputError
 from exai_bench.progress import QUIET_SECONDS, log

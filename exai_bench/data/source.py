@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from exai_bench.data.files import SUFFIXES, TEXT, File, checksum, listing, tables_in, uncompressed
 from exai_bench.data.known import KNOWN, DatasetSpec
-from exai_bench.data.names import match
+from exai_bench.data.spelling import match
 from exai_bench.errors import InputError, unknown
 from exai_bench.seeds import digest
 

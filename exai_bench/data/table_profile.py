@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.data.cells import as_text, mix, per_value, plain_numbers
-from exai_bench.data.names import tidy
 from exai_bench.data.rows import ROW_NUMBER, Labels, Reservoir, labelled
-from exai_bench.data.spelling import TRUTHS, canonical, converted, number, truth
+from exai_bench.data.spelling import TRUTHS, canonical, converted, number, tidy, truth
 from exai_bench.data.tables import Table
 
 ROWS, CELLS = 100_000, 4_000_000  # at most, in the sample

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from exai_bench.arrays import Floats
 from exai_bench.data.cells import as_numbers, row_keys, spelled
 from exai_bench.data.files import File
-from exai_bench.data.names import column_names, tidy
+from exai_bench.data.spelling import column_names, tidy
 from exai_bench.errors import InputError
 
 MAX_COLUMNS = 5_000

@@ -18,7 +18,51 @@ def with_constants(X: Floats, columns: Ints, constants: Floats) -> Floats:
     return X
 
 
-class Blinded(Model):
+class Converted(Model):
+    """A model behind a conversion of the rows."""
+
+    def __init__(self, model: Model, convert: Callable[[Floats], Floats]) -> None:
+        self.name, self.model, self.convert = model.name, model, convert
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return self.model.predict_proba(self.convert(X))
+
+    def decide(self, X: Floats, probabilities: Floats) -> Ints:
+        return self.model.decide(self.convert(X), probabilities)
+
+    def _show_parts(self, feature_of: Ints | None = None) -> None:
+        """Offer the parts of the model that explainers read, each behind the conversion."""
+        self.internals = self._behind(self.model.internals, feature_of)
+        self.network = self._behind(getattr(self.model, "network", None), feature_of)
+        if hasattr(self.model, "estimator") and hasattr(self.model, "encode"):
+            self.estimator, self.encode = self.model.estimator, self._after(self.model.encode)
+
+    def _after(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+        return partial(_composed, function, self.convert)
+
+    def _behind(self, inner: ModelInternals | None, feature_of: Ints | None) -> ModelInternals | None:
+        if inner is None:
+            return None
+        features = inner.feature_of if feature_of is None else feature_of[inner.feature_of]
+        return replace(inner, inputs=self._after(inner.inputs), outputs=self._after(inner.outputs), feature_of=features)
+
+
+def _composed(function: Callable[[Floats], Any], convert: Callable[[Floats], Floats], X: Floats) -> Any:
+    return function(convert(X))
+
+
+class Reshaped(Converted):
+    """A model of other columns than the data has. `convert` makes each from the feature that `feature_of` names."""
+
+    def __init__(self, model: Model, convert: Callable[[Floats], Floats], feature_of: Ints) -> None:
+        super().__init__(model, convert)
+        self.feature_of, self.notes, self.anomalous = feature_of, model.notes, model.anomalous
+        self._show_parts(feature_of)
+        if final := model.final:
+            self.final = replace(final, encode=self._after(final.encode), feature_of=feature_of[final.feature_of])
+
+
+class Blinded(Converted):
     """A model that can't see some features, because they are held constant in front of it.
 
     It is a black box unless it was `retrained` with those constants. Else its trees would still split on the
@@ -26,29 +70,11 @@ class Blinded(Model):
     """
 
     def __init__(self, model: Model, columns: Ints, constants: Floats, *, retrained: bool) -> None:
-        self.name, self.model, self.columns, self.constants = model.name, model, columns, constants
-        self.retrained = retrained
-        if retrained:  # users' explainers read `network`, `estimator` and `encode` too
-            self.internals, self.network = self._behind(model.internals), self._behind(getattr(model, "network", None))
-            if hasattr(model, "estimator") and hasattr(model, "encode"):
-                self.estimator, self.encode = model.estimator, self._after_blinding(model.encode)
-
-    def _after_blinding(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
-        return lambda X: function(self.blind(X))
-
-    def _behind(self, inner: ModelInternals | None) -> ModelInternals | None:
-        if inner is None:
-            return None
-        return replace(inner, inputs=self._after_blinding(inner.inputs), outputs=self._after_blinding(inner.outputs))
-
-    def blind(self, X: Floats) -> Floats:
-        return with_constants(X, self.columns, self.constants)
-
-    def predict_proba(self, X: Floats) -> Floats:
-        return self.model.predict_proba(self.blind(X))
-
-    def decide(self, X: Floats, probabilities: Floats) -> Ints:
-        return self.model.decide(self.blind(X), probabilities)
+        self.blind = partial(with_constants, columns=columns, constants=constants)
+        super().__init__(model, self.blind)
+        self.columns, self.constants, self.retrained = columns, constants, retrained
+        if retrained:
+            self._show_parts()
 
 
 @dataclass(eq=False)
@@ -71,35 +97,3 @@ class WithShortcut(Model):
 
     def decide(self, X: Floats, probabilities: Floats) -> Ints:
         return np.where(self.fires(X[:, self.columns]), self.attack, self.model.decide(X, probabilities))
-
-
-class Reshaped(Model):
-    """A model of other columns than the data has. `convert` makes each from the feature that `feature_of` names."""
-
-    def __init__(self, model: Model, convert: Callable[[Floats], Floats], feature_of: Ints) -> None:
-        self.name, self.model, self.convert, self.feature_of = model.name, model, convert, feature_of
-        self.notes, self.anomalous = model.notes, model.anomalous
-        self.internals, self.network = self._behind(model.internals), self._behind(getattr(model, "network", None))
-        if final := model.final:
-            self.final = replace(final, encode=self._after(final.encode), feature_of=feature_of[final.feature_of])
-        if hasattr(model, "estimator") and hasattr(model, "encode"):
-            self.estimator, self.encode = model.estimator, self._after(model.encode)
-
-    def predict_proba(self, X: Floats) -> Floats:
-        return self.model.predict_proba(self.convert(X))
-
-    def decide(self, X: Floats, probabilities: Floats) -> Ints:
-        return self.model.decide(self.convert(X), probabilities)
-
-    def _after(self, function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
-        return partial(_composed, function, self.convert)
-
-    def _behind(self, inner: ModelInternals | None) -> ModelInternals | None:
-        if inner is None:
-            return None
-        inputs, outputs = self._after(inner.inputs), self._after(inner.outputs)
-        return replace(inner, inputs=inputs, outputs=outputs, feature_of=self.feature_of[inner.feature_of])
-
-
-def _composed(function: Callable[[Floats], Any], convert: Callable[[Floats], Floats], X: Floats) -> Any:
-    return function(convert(X))

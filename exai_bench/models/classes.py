@@ -8,7 +8,7 @@ import numpy as np
 
 from exai_bench.arrays import Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.data.names import label_key, normal_class
+from exai_bench.data.spelling import label_key, normal_class
 from exai_bench.errors import InputError
 
 LEFT_OUT = -1  # a class that the data lacks

@@ -10,7 +10,7 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
-from exai_bench.data.names import loose, match
+from exai_bench.data.spelling import loose, match
 from exai_bench.errors import InputError, blamed
 from exai_bench.models import adapters, classes
 from exai_bench.models.adapted import CustomModel, Threshold, numbers, probabilities

@@ -9,8 +9,8 @@ import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import MISSING, Dataset, Origin
-from exai_bench.data.names import match
 from exai_bench.data.sampling import balanced
+from exai_bench.data.spelling import match
 from exai_bench.errors import InputError, described, unknown
 from exai_bench.seeds import generator
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from exai_bench import data
 from exai_bench.data import BUILT_IN, Dataset, Source
-from exai_bench.data.names import loose, match
+from exai_bench.data.spelling import loose, match
 from exai_bench.errors import InputError, unknown
 from exai_bench.models import ModelSpec
 from exai_bench.options import READING, Options, split_names
