@@ -1,4 +1,4 @@
-"""Makes each thing once, for all metrics, workers and runs that share a folder."""
+"""The cache, which makes each model and explanation once for all metrics, workers and runs that share a folder."""
 
 import hashlib
 import os
@@ -77,7 +77,7 @@ def usage(folder: Path) -> tuple[int, int]:
 
 
 def prune(folder: Path, older_than_days: float = 0) -> tuple[int, int]:
-    """Delete the entries not used for that long, and what killed runs left. Returns the entries and bytes deleted.
+    """Delete the entries not used for that long, and what killed runs left. Return the entries and bytes deleted.
 
     An entry that a live run is reading or making is left alone.
     """
@@ -88,7 +88,9 @@ def prune(folder: Path, older_than_days: float = 0) -> tuple[int, int]:
             for file in sizes.keys() - {_lock_of(entry), entry if stays else None}:
                 with suppress(FileNotFoundError):
                     file.unlink()
-                    entries, size = entries + (file == entry), size + sizes[file]
+                    size += sizes[file]
+                    if file == entry:
+                        entries += 1
             if not stays:
                 with suppress(OSError):  # Windows deletes a lock only on its release
                     _lock_of(entry).unlink()
@@ -96,11 +98,11 @@ def prune(folder: Path, older_than_days: float = 0) -> tuple[int, int]:
 
 
 def _stored(path: Path, make: Callable[[], T], keep: Callable[[T], bool]) -> T:
-    """An entry is a checksum and a pickle. One that can't be read, or fails its checksum, is made again."""
+    """Load an entry, which is a checksum and a pickle. Make and store it if it is absent or damaged."""
     with _locked(path):
         if content := _read(path):
             return pickle.loads(content)
-        with _heeding(signal.SIGINT), _heeding(signal.SIGTERM):
+        with _interruptible(signal.SIGINT), _interruptible(signal.SIGTERM):
             value = make()
         if keep(value):
             try:
@@ -144,7 +146,7 @@ def _locked(entry: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _heeding(signum: signal.Signals) -> Iterator[None]:
+def _interruptible(signum: signal.Signals) -> Iterator[None]:
     """Raise a signal's interrupt again if a library swallows it and goes on half broken, as numba's compiler does."""
     handler, interrupts = signal.getsignal(signum), []
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -18,12 +18,13 @@ class WriteError(OSError):
 
 
 def blames_disk(error: BaseException | None) -> bool:
-    """Libraries write files of their own, so a full disk may also show as a plain `OSError`."""
+    """Tell whether an error is the disk's. A library that finds the disk full raises a plain `OSError`."""
     return isinstance(error, WriteError) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `WriteError` that names this path."""
     try:
         yield
     except OSError as error:
@@ -31,7 +32,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """A durable file is whole even after a power cut. One that carries a checksum can do without the wait."""
+    """Replace a file in one step. If `durable`, wait for the disk, so that it is whole even after a power cut."""
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}{PARTIAL}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)

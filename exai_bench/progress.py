@@ -26,7 +26,7 @@ def step(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def watched(name: str) -> Iterator[None]:
+def watchdog(name: str) -> Iterator[None]:
     """Name a step that is reported at doubling intervals, even while it hangs in a call that never returns."""
     done = threading.Event()
 
@@ -46,6 +46,7 @@ def watched(name: str) -> Iterator[None]:
 
 
 def progress(items: Collection[T], unit: str) -> Iterator[T]:
+    """Yield the items, and log how many are done if that takes long."""
     last = time.monotonic()
     for done, item in enumerate(items):
         if time.monotonic() - last > QUIET_SECONDS:

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """A hash of arrays, by content, and of plain values, by their `repr`."""
+    """Hash arrays by their content, and plain values by their `repr`."""
     found = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -21,7 +21,7 @@ def digest(*parts: object) -> str:
 
 
 def derive(*axes: object) -> int:
-    """A seed for these axes, in the range that every library takes."""
+    """Return a seed for these axes, in the range that every library takes."""
     return int(digest(*axes)[:8], 16) >> 1
 
 

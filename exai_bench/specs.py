@@ -90,27 +90,27 @@ def base_name(name: str) -> str:
     return name.partition(":")[0]
 
 
-def lookup(kind: str, name: str, known: Mapping[str, S]) -> S:
+def lookup(kind: str, name: str, choices: Mapping[str, S]) -> S:
     """Return the spec that a name such as `lime:samples=500` stands for."""
-    if name in known:
-        return known[name]
+    if name in choices:
+        return choices[name]
     base, *assignments = name.split(":")
-    if base not in known:
-        raise unknown(kind, base, known)
+    if base not in choices:
+        raise unknown(kind, base, choices)
     chosen = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"The {kind} {name!r} must give its parameters as {base}:NAME=VALUE.")
         chosen[key.strip().replace("-", "_")] = _value(text.strip())
-    return known[base].variant(name, chosen)
+    return choices[base].variant(name, chosen)
 
 
-def select(kind: str, names: Iterable[str], known: Mapping[str, S], profile: Profile) -> dict[str, S]:
-    """Return the named specs with the profile's defaults, in the order of `known` whatever the order of `names`."""
-    specs = [lookup(kind, name, known).under(profile) for name in dict.fromkeys(names)]
-    order = list(known)
-    specs.sort(key=lambda spec: (order.index(spec.name if spec.name in known else base_name(spec.name)), spec.name))
+def select(kind: str, names: Iterable[str], choices: Mapping[str, S], profile: Profile) -> dict[str, S]:
+    """Return the named specs with the profile's defaults, in the order of `choices` whatever the order of `names`."""
+    specs = [lookup(kind, name, choices).under(profile) for name in dict.fromkeys(names)]
+    order = list(choices)
+    specs.sort(key=lambda spec: (order.index(spec.name if spec.name in choices else base_name(spec.name)), spec.name))
     return registry(*specs)
 
 

@@ -23,5 +23,5 @@ def one_thread() -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _pools(modules: int) -> ThreadpoolController:
-    """Finding the pools takes longer than explaining an alert, so it is repeated only after an import."""
+    """Find the thread pools. That takes longer than explaining an alert, so it is repeated only after an import."""
     return ThreadpoolController()

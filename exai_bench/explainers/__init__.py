@@ -1,6 +1,6 @@
 """Explainers turn a model and rows into attributions. To add one, write its file and list its spec here."""
 
-from exai_bench.explainers import ablation, lime, lookup, random, shap, surrogate
+from exai_bench.explainers import ablation, controls, lime, shap, surrogate
 from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
 from exai_bench.specs import registry
 
@@ -13,8 +13,8 @@ EXPLAINERS = registry(
     lime.CONTRIBUTIONS_SPEC,
     ablation.SPEC,
     surrogate.SPEC,
-    lookup.SPEC,
-    random.SPEC,
+    controls.LOOKUP_SPEC,
+    controls.RANDOM_SPEC,
 )
 
 # A user's explainer can't have one of these names. It may have that of any other built-in one, and then wins.

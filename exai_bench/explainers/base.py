@@ -76,11 +76,18 @@ class Explainer(ABC):
         return None
 
     def record(self, X: Floats, classes: Ints, values: Floats) -> Attributions:
+        """Return the values with the facts about their algorithm, and with how far they miss additivity."""
         totals = self.totals(X, classes)
         gap = None if totals is None else float(np.abs(values.sum(axis=1) - totals).max())
-        facts = self.algorithm, self.units, self.background_rows, gap
         return Attributions(
-            values, classes, *facts, ignored_parameters=self.ignored_parameters, agreement=self.agreement
+            values,
+            classes,
+            self.algorithm,
+            self.units,
+            self.background_rows,
+            gap,
+            ignored_parameters=self.ignored_parameters,
+            agreement=self.agreement,
         )
 
 

@@ -38,7 +38,7 @@ class ExplainerEntry(TypedDict, total=False):
 
 
 def spec_of_entry(name: str, entry: ExplainerEntry) -> ExplainerSpec:
-    """The function is imported only when it is used, so that a fault in it costs only its own cells."""
+    """Return the spec of an entry. Its function is imported on first use, so a fault costs only its own cells."""
     target = entry.get("function") or entry["setup"]
 
     def build(task: Task, **parameters: Any) -> Explainer:
@@ -164,7 +164,7 @@ def _copied(thing: Any) -> Any:
 
 
 def _is_setup(function: Any) -> bool:
-    """A set-up step takes the model and the data, and can't take the rows too."""
+    """Tell whether a function is a set-up step, which takes the model and the data and can't take the rows too."""
 
     def takes(count: int) -> bool:
         with suppress(TypeError, ValueError):

@@ -83,16 +83,13 @@ def _with_missing_bin(data: Dataset, bins: str, random: np.random.RandomState) -
     """Return the library's discretizer with one more bin per number, for NaN, which the library can't take itself."""
     from lime.discretize import DecileDiscretizer, QuartileDiscretizer
 
-    known = np.nan_to_num(data.X_train)
-    for column, missing in zip(known.T, np.isnan(data.X_train).T, strict=True):
-        column[missing] = np.resize(column[~missing], missing.sum())  # so that the bins are those of the known values
+    filled = np.nan_to_num(data.X_train)
+    for column, missing in zip(filled.T, np.isnan(data.X_train).T, strict=True):
+        column[missing] = np.resize(column[~missing], missing.sum())  # so the bins are those of the other values
     kind = QuartileDiscretizer if bins == "quartile" else DecileDiscretizer
-    discretizer = kind(known, data.categorical, data.features, random_state=random)
-    discretize, undiscretize, missing_bin = (
-        discretizer.discretize,
-        discretizer.undiscretize,
-        np.full(known.shape[1], -1),
-    )
+    discretizer = kind(filled, data.categorical, data.features, random_state=random)
+    discretize, undiscretize = discretizer.discretize, discretizer.undiscretize
+    missing_bin = np.full(filled.shape[1], -1)
     for column, names in discretizer.names.items():
         missing_bin[column] = len(names)
         names.append("missing")

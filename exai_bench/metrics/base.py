@@ -24,15 +24,15 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSpec(Spec):
-    """All that the rest of the package knows of a metric.
+    """A metric declares here all that the rest of the package knows of it.
 
     Raise `version` when the metric is redefined: baselines then stop gating it until they are accepted again.
     """
 
     measure: Callable[..., Score]  # takes a `Context` and the parameters
-    question: str
-    better: Literal["higher", "lower"] | None
-    thresholds: Mapping[str, float] = field(default_factory=dict)  # any that fixtures/thresholds.toml doesn't give
+    question: str  # the report's heading for it
+    better: Literal["higher", "lower"] | None  # None if the score only describes
+    thresholds: Mapping[str, float] = field(default_factory=dict)  # `cell.expected`, with fixtures/thresholds.toml
     from_paper: bool = False  # one of the paper's six, which the results list under `cells`
 
     # Which cells it has.

@@ -62,7 +62,7 @@ def ranks(values: Floats, biased: int) -> Ranks:
     return Ranks(at[:, biased].tolist(), at[:, -1].tolist(), (1 - at[:, biased] - at[:, -1]).tolist())
 
 
-def under(attack: Attack, rule: BiasedRule, detectors: int) -> Bias:
+def measure_attack(attack: Attack, rule: BiasedRule, detectors: int) -> Bias:
     context, key = attack.context, ("sweep", attack.rows, attack.target.explainer.base)
 
     def sweep_point(size: dict[str, Any]) -> SweepPoint:
@@ -96,7 +96,7 @@ def measure(context: Context, *, rows: int, detectors: int) -> Bias:
     rule = BiasedRule.of(context.data)
     if rule is None:
         raise NotApplicable("no numeric feature can be split at its median")
-    records = [under(attack, rule, detectors) for attack in attacks(context, rows)]
+    records = [measure_attack(attack, rule, detectors) for attack in attacks(context, rows)]
     return min(records, key=lambda record: (not is_fooled(record.attacked.decoy[0], record.score), record.score))
 
 

@@ -1,4 +1,4 @@
-"""How many top features each pair of model × explainer shares."""
+"""Common features: how many of their top features do two rankings share? Each model × explainer has a ranking."""
 
 from contextlib import suppress
 from dataclasses import dataclass

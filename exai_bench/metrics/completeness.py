@@ -90,7 +90,7 @@ def search(model: Model, moves: Moves, X: Floats, order: Ints) -> tuple[Floats, 
         strengths = np.split(of_class(answers, classes[owner]).round(12), starts)
         for row, (values, steps), changed, strength in zip(rows, options, changes, strengths, strict=True):
             distance = np.abs(signed_log(values) - signed_log(X[row, columns[row]])).round(9)
-            # Of equally weak places the furthest: where the output is flat, the nearest may be no move at all.
+            # Among equally weak values take the furthest. Where the output is flat, the nearest may be no move at all.
             chosen = changed.argmax() if changed.any() else np.lexsort((-distance, strength))[0]
             X[row, columns[row]] = values[chosen]
             if changed.any():
@@ -124,7 +124,7 @@ def measure(context: Context) -> Completeness:
 
     random_order, order = ranked(np.zeros(X.shape), rng)[:, :tried], ranked(found.values, rng)[:, :tried]
     control = context.per_model("moved at random", lambda: search(model, moves, X, random_order)[0])
-    needed = np.where(found.is_sound, search(model, moves, X, order)[0], np.inf)
+    needed = np.where(found.is_informative, search(model, moves, X, order)[0], np.inf)
 
     complete, steps = np.isfinite(needed), np.arange(tried * STEPS + 1)
     gain = complete.astype(float) - np.isfinite(control)
@@ -155,7 +155,7 @@ def measure(context: Context) -> Completeness:
         control_remaining_area=float(control_areas.mean()),
         remaining_per_class={name: remaining(needed[rows]) for name, rows in members.items()},
         example=worked_example(context, moves, X[shown], order[shown]),
-        degenerate=float(1 - found.is_sound.mean()),
+        degenerate=float(1 - found.is_informative.mean()),
     )
 
 

@@ -40,11 +40,11 @@ def stopwatch(call: Callable[[], None], rows: int, rounds: int) -> list[float]:
 
 @dataclass
 class Trace:
-    """What the attributions behind a result reported about themselves."""
+    """Collects what the attributions behind a record say of themselves, such as a fallback to the library."""
 
     additivity_gap: float = 0.0
     fallback: str = ""
-    ignored_parameters: set[str] | None = None  # by all of them
+    ignored_parameters: set[str] | None = None  # those that had no effect on any of the attributions
 
     def note(self, found: Attributions) -> Attributions:
         self.additivity_gap = float(np.maximum(self.additivity_gap, found.additivity_gap or 0))
@@ -82,7 +82,8 @@ class Context:
             with one_thread():
                 return metric.measure(context, **metric.values), context.trace
 
-        if metric.timed or not (metric.per_model or metric.per_explainer):  # the latter depend on what else is chosen
+        compares_cells = not (metric.per_model or metric.per_explainer)  # so it depends on what else is chosen
+        if metric.timed or compares_cells:
             return measured()
         key = "record", context._metric_key()
         return self._cached(key, measured, self.model_spec, self.explainer_spec, keep=lambda made: not made[1].fallback)
@@ -149,7 +150,7 @@ class Context:
         return balanced(self.data.y_test, self.profile.explained_rows, generator(self.seed, "rows", run))
 
     def explanations(self) -> Explanations:
-        """Return the runs that most metrics share."""
+        """Return the shared runs: the cell's explainer on a few samples of test rows, each with a seed of its own."""
         runs = range(self.profile.runs)
         rows = [self.run_rows(run) for run in runs]
         local = rows[0][: self.profile.local_rows]

@@ -49,7 +49,7 @@ class DescriptiveAccuracy(Score):
 
 
 def curve(removed: list[int], right: Bools, control: Floats) -> Curve:
-    """`right` says, per number removed and row, whether the model was right; `control` is a curve."""
+    """Summarize `right`, which says for each number removed and each row whether the model was right."""
     per_row = area(removed, right)
     accuracy, control_area = right.mean(axis=1).tolist(), float(area(removed, control))
     return Curve(accuracy, float(per_row.mean()), mean_interval(per_row), control.tolist(), control_area)
@@ -67,9 +67,7 @@ def right_when_masked(
 def right_when_retrained(context: Context, removed: list[int], ranking: Ints) -> Bools:
     def right(kept: list[int]) -> Bools:
         data = context.data.select(kept)
-        if not differs(
-            data.X_train, data.X_train[0]
-        ).any():  # nothing is left to learn from, and AdaBoost refuses to try
+        if not differs(data.X_train, data.X_train[0]).any():  # AdaBoost refuses to learn from constants
             return data.y_test == np.bincount(data.y_train).argmax()
         model = context.model if len(kept) == len(ranking) else context.train(data)
         return model.predict(data.X_test) == data.y_test
@@ -87,11 +85,10 @@ def measure(context: Context) -> DescriptiveAccuracy:
         raise NotApplicable("it takes three features to remove the top two")
 
     rng, predict = generator(context.seed, "descriptive accuracy"), context.accelerated(context.model).predict
-
     varies = differs(data.X_train, data.X_train[0]).any(axis=0)
 
     def rank(values: Floats) -> Ints:
-        """Constant columns come last for all. Else their order among the zeros would decide the last point."""
+        """Rank constant columns last, or their random place among the zeros would decide the curve's last point."""
         return ranked(np.where(varies, np.abs(relative(values)), -1), rng)
 
     def masking(rows: Ints) -> Callable[[Ints], Bools]:

@@ -51,8 +51,8 @@ class Efficiency(Score):
         return {"score": self.score, "rows sent": self.timings[0].rows_sent}
 
 
-class Job:
-    """The timed call on some rows, with what it noted while it ran."""
+class TimedCall:
+    """Builds the explainer and explains some rows. It notes the set-up time and the rows sent to the model."""
 
     def __init__(self, context: Context, X: Floats) -> None:
         self.context, self.X, self.classes = context, X, context.model.predict(X)
@@ -102,8 +102,8 @@ def traced_peak(call: Callable[[], None]) -> int:
         tracemalloc.stop()
 
 
-class Indifferent(Model):
-    """Gives every class the same probability, at once."""
+class UniformModel(Model):
+    """This stand-in gives every class the same probability, and takes no time."""
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
@@ -117,15 +117,15 @@ def warm_up(context: Context, X: Floats, budget: float) -> tuple[float, int]:
 
     If the model alone would overrun the budget on that row, a stand-in answers, so that the row is paid for only once.
     """
-    probes = context.explainer(context.task()).probe_budget or 0  # this also imports the library
-    job, sample = Job(context, X), context.data.X_train[:SAMPLE_ROWS]
+    perturbed = context.explainer(context.task()).probe_budget or 0  # this also imports the library
+    call, sample = TimedCall(context, X), context.data.X_train[:SAMPLE_ROWS]
     start = time.perf_counter()
     context.model.predict_proba(sample)
-    in_model = (time.perf_counter() - start) / len(sample) * probes
+    in_model = (time.perf_counter() - start) / len(sample) * perturbed
     if in_model > max(budget, 1):
-        job.task = replace(job.task, model=Indifferent(len(context.data.classes)))
+        call.task = replace(call.task, model=UniformModel(len(context.data.classes)))
     start = time.perf_counter()
-    peak = traced_peak(job)
+    peak = traced_peak(call)
     return max(in_model, time.perf_counter() - start), peak
 
 
@@ -140,10 +140,10 @@ def measure(context: Context, *, counts: list[int], budget: float) -> Efficiency
             foreseen = setup + per_row * count
             if timings and foreseen > left:
                 break
-            job, rounds = Job(context, X[:count]), ROUNDS if foreseen * ROUNDS <= left / 2 else 1
-            timings.append(last := job.timed(context.timer, rounds))
+            call, rounds = TimedCall(context, X[:count]), ROUNDS if foreseen * ROUNDS <= left / 2 else 1
+            timings.append(last := call.timed(context.timer, rounds))
             setup, per_row, left = last.setup_seconds, median(last.seconds_per_row), left - last.seconds * rounds
-    found = job.explainer.record(job.X, job.classes, job.values)
+    found = call.explainer.record(call.X, call.classes, call.values)
     context.trace.ignored_parameters = set(found.ignored_parameters)
     return Efficiency(
         score=per_row,
@@ -153,7 +153,7 @@ def measure(context: Context, *, counts: list[int], budget: float) -> Efficiency
         not_timed=counts[len(timings) :],
         setup_seconds=setup,
         peak_bytes=max(peak, *growth),
-        probe_budget=job.explainer.probe_budget,
+        probe_budget=call.explainer.probe_budget,
         degenerate=float(1 - zero_degenerate_rows(found).any(axis=1).mean()),
     )
 

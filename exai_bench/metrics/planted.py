@@ -21,7 +21,7 @@ class Planted(Score):
 
 
 def recovered(values: Floats, planted: Bools, noise: Bools) -> Bools:
-    """Per planted feature: is it in a top that has room for every feature that is not noise?"""
+    """Tell whether each planted feature is among the top k, where k is the number of features that are not noise."""
     return in_top(importance(values), int((~noise).sum()))[planted]
 
 

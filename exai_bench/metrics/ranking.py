@@ -39,7 +39,7 @@ def in_top(values: Floats, k: int) -> Bools:
 
 
 def top_count(features: int) -> int:
-    """Return how many features count as the top: 20 of at least 60, 10 of at least 30, and otherwise 5 or half."""
+    """Return k, which is 20 for at least 60 features, 10 for at least 30, and otherwise 5, but at most half."""
     return max(1, min(20 if features >= 60 else 10 if features >= 30 else 5, features // 2))
 
 
@@ -63,7 +63,9 @@ def zero_degenerate_rows(*runs: Attributions) -> Floats:
     Values that add up to the model's output may be equal for different classes, as for a rule on one feature.
     """
     values = np.concatenate([run.values for run in runs])
-    classes = np.concatenate([run.classes * (run.additivity_gap is None) for run in runs])
+    classes = np.concatenate(
+        [run.classes if run.additivity_gap is None else np.zeros_like(run.classes) for run in runs]
+    )
     return np.where(degenerate(values, classes)[:, None], 0.0, values)
 
 
@@ -82,16 +84,17 @@ class Explanations:
 
     @cached_property
     def values(self) -> Floats:
-        """The rows of all runs."""
+        """The attributions of all runs, one run below the other."""
         return zero_degenerate_rows(*self.runs)
 
     @property
     def local(self) -> Floats:
-        """Runs × rows × features."""
+        """The attributions of the rows that every run explains, as runs × rows × features."""
         return np.array([zero_degenerate_rows(run) for run in self.local_runs])
 
     @property
-    def is_sound(self) -> Bools:
+    def is_informative(self) -> Bools:
+        """Whether each row is not degenerate."""
         return np.asarray(self.values.any(axis=1))
 
     @property

@@ -14,12 +14,11 @@ from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import NotApplicable
 from exai_bench.explainers.base import Attributions
-from exai_bench.metrics.alerts import Alerts, Shortcut, effect_of_others, find_alerts, members_by_name
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
 from exai_bench.metrics.ranking import finite, relative, top_reasons, zero_degenerate_rows
 from exai_bench.metrics.stats import Interval, mean_interval, ratio_terms, share_interval, standard_error
-from exai_bench.metrics.swaps import Swaps, as_sets
+from exai_bench.metrics.swaps import Alerts, Shortcut, Swaps, as_sets, effect_of_others, find_alerts, members_by_name
 from exai_bench.seeds import generator
 from exai_bench.specs import Parameter
 
@@ -93,7 +92,7 @@ class Reasons(Score):
 
 
 def reason_sets(values: Floats, top: int) -> Bools:
-    """Flag each row's reasons. A feature that doesn't count toward the class is none, even if it is in the top."""
+    """Flag each row's reasons. A feature whose attribution is not positive is no reason, even if it is in the top."""
     return as_sets(top_reasons(values, top), values.shape[1]) & (relative(finite(values)) > 0)
 
 
@@ -132,7 +131,7 @@ def repeatability(context: Context, alerts: Alerts, reasons: Bools, top: int, ru
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """One explainer's results for each alert. Effects are less that of random features."""
+    """One explainer's results for each alert. The effect of random features has been subtracted from all effects."""
 
     features: list[str]
     top: int
@@ -149,8 +148,8 @@ class Scored:
             return ratio(effects[members], best) if best.mean() >= SMALLEST_EFFECT else (None, None)
 
         def share(flags: Floats) -> Figure:
-            known = flags[members & ~np.isnan(flags)]
-            return (float(known.mean()), share_interval(known)) if len(known) else (None, None)
+            tried = flags[members & ~np.isnan(flags)]
+            return (float(tried.mean()), share_interval(tried)) if len(tried) else (None, None)
 
         shares = self.reasons[members].mean(axis=0)
         usual = [column for column in top_reasons(shares[None], self.top)[0] if shares[column] >= USUAL]
@@ -166,6 +165,7 @@ class Scored:
 
 
 def ratio(numerators: Floats, denominators: Floats) -> tuple[float, Interval]:
+    """Return the ratio of two means over the alerts, with its interval."""
     terms = ratio_terms(numerators.round(12), denominators)  # so that no rounding error counts as a gain
     return float(terms.mean()), mean_interval(terms)
 
@@ -202,13 +202,13 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
 
     own_run = profile.runs + 2 * sample
     values, record = explain_alerts(context, found.rows, shared if sample == 0 else [], own_run)
-    reasons, is_sound = reason_sets(values, top), values.any(axis=1)
+    reasons, is_informative = reason_sets(values, top), values.any(axis=1)
     class_means = np.array([values[found.classes == label].mean(axis=0) for label in found.classes])
     sets, fixed_sets = (as_sets(top_reasons(each, top), features) for each in (values, class_means))
 
     model = context.accelerated(context.model)
     swaps = Swaps(model, data.X_test[found.rows], found.classes, data.X_train[found.references])
-    effect = np.where(is_sound, swaps.effect(sets), found.random)
+    effect = np.where(is_informative, swaps.effect(sets), found.random)
     gains = effect - found.random, swaps.effect(fixed_sets) - found.random
     scored = Scored(
         data.features, top, best, *gains, reasons, *repeatability(context, found, reasons, top, own_run + 1)
@@ -216,7 +216,7 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
 
     score, interval = ratio(scored.effect, best)
     lookup_gain, lookup_gain_interval = ratio(effect - found.lookup, best)
-    own_gain, own_gain_interval = ratio(is_sound * (effect - effect_of_others(swaps, sets)), best)
+    own_gain, own_gain_interval = ratio(np.where(is_informative, effect - effect_of_others(swaps, sets), 0), best)
     is_false = data.y_test[found.rows] == data.normal
     return Reasons(
         score=score,
@@ -241,7 +241,7 @@ def measure(context: Context, *, top: int, alerts: int, sample: int) -> Reasons:
         shortcuts=found.shortcuts,
         examples=examples(data, found, values, top),
         agreement=record.agreement,
-        degenerate=float(1 - is_sound.mean()),
+        degenerate=float(1 - is_informative.mean()),
     )
 
 

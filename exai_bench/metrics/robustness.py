@@ -39,12 +39,12 @@ class Robustness(Score):
 
 
 def survives(unattacked: Floats, attacked: Floats) -> Bools:
-    """Per row: is its top feature without the attack among its top three under it?"""
+    """Tell for each row whether its top feature without the attack is among its top three under the attack."""
     top = np.abs(relative(unattacked)).argmax(axis=1)
     return (of_class(in_top(attacked, 3).astype(float), top) > 0) & unattacked.any(axis=1)
 
 
-def under(attack: Attack, hidden: Hidden) -> Robustness:
+def measure_attack(attack: Attack, hidden: Hidden) -> Robustness:
     attacked, unattacked = attack.attacked(hidden, attack.detector), attack.unattacked(hidden)
     kept, decoy_first = survives(unattacked, attacked), float(in_top(attacked, 1)[:, -1].mean())
     return Robustness(
@@ -64,7 +64,7 @@ def under(attack: Attack, hidden: Hidden) -> Robustness:
 
 def measure(context: Context, *, rows: int) -> Robustness:
     """Return the record of the attack that does the most harm."""
-    records = [under(attack, Hidden(context.model)) for attack in attacks(context, rows)]
+    records = [measure_attack(attack, Hidden(context.model)) for attack in attacks(context, rows)]
     return min(records, key=lambda record: (not record.fooled, record.score))
 
 

@@ -30,7 +30,10 @@ class Sparsity(Score):
 
 
 def curve(values: Floats) -> Floats:
-    """The share of features whose min-max scaled importance is below each threshold, times that of sound rows."""
+    """Return the share of features whose min-max scaled importance is below each threshold.
+
+    It is multiplied by the share of rows that are not all zero, so that saying nothing doesn't count as sparse.
+    """
     importances = relative(importance(values))
     if np.ptp(importances) == 0:  # no feature stands out
         return np.zeros(len(THRESHOLDS))
@@ -43,12 +46,12 @@ def sparsity(values: Floats) -> float:
 
 
 def mass_around_zero(values: Floats) -> Floats:
-    """Per row scaled to [-1, 1], the share of features within [-r, r], integrated over r. A zero row gets 0."""
-    return (1 - np.abs(relative(values)).mean(axis=1)) * values.any(axis=1)
+    """Scale each row to [-1, 1], and integrate its share of features within [-r, r] over r. A zero row gets 0."""
+    return np.where(values.any(axis=1), 1 - np.abs(relative(values)).mean(axis=1), 0.0)
 
 
 def gini(values: Floats) -> Floats:
-    """Per row: 0 if all features weigh the same, 1 - 1/features if one has it all. A zero row gets 0."""
+    """Return each row's Gini index, which is 0 if all features weigh the same, and 1 - 1/features if one has all."""
     sizes, features = np.sort(np.abs(relative(values)), axis=1), values.shape[1]
     return sizes @ (2 * np.arange(1, features + 1) - features - 1) / (features * np.maximum(sizes.sum(axis=1), 1))
 

@@ -16,7 +16,7 @@ from exai_bench.metrics.ranking import Explanations, importance, in_top, relativ
 from exai_bench.metrics.stats import Interval, cosine, value_range
 from exai_bench.seeds import generator
 
-PROBED_ROWS = 300
+PERTURBED_ROWS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,16 +32,20 @@ class Stability(Score):
 
 
 def intersection(runs: Floats, k: int) -> float:
-    """The share of the top k that all runs have in common. Runs are first, features last; rows between are averaged."""
+    """Return the share of the top k that all runs have in common.
+
+    `runs` is runs × features, or runs × rows × features, in which case the shares of the rows are averaged.
+    """
     return float(in_top(runs, k).all(axis=0).sum(axis=-1).mean() / k)
 
 
 def to_best_pair(runs: Floats, k: int) -> Interval:
+    """Return the range from the intersection of all runs to that of the two which agree best."""
     return intersection(runs, k), max(intersection(np.array(pair), k) for pair in combinations(runs, 2))
 
 
 def rank_correlation(runs: Floats) -> float:
-    """Spearman's, of the sizes, as a mean over pairs of runs."""
+    """Return Spearman's correlation of the attributions' sizes, as a mean over the pairs of runs."""
     from scipy.stats import rankdata
 
     ranks = rankdata(np.abs(relative(runs)), axis=-1)
@@ -51,9 +55,9 @@ def rank_correlation(runs: Floats) -> float:
 
 def features_used(predict_proba: Callable[[Floats], Floats], X: Floats, rng: np.random.Generator) -> int:
     """Count the features that change the output when one is set to other rows' values or to its extremes."""
-    rows = X[rng.integers(len(X), size=PROBED_ROWS)]
+    rows = X[rng.integers(len(X), size=PERTURBED_ROWS)]
     others = np.resize(value_range(X), rows.shape)
-    others[: PROBED_ROWS // 2] = X[rng.integers(len(X), size=PROBED_ROWS // 2)]
+    others[: PERTURBED_ROWS // 2] = X[rng.integers(len(X), size=PERTURBED_ROWS // 2)]
     before = predict_proba(rows)
     changes = (predict_proba(np.where(column, others, rows)) - before for column in np.eye(X.shape[1], dtype=bool))
     return sum(bool(np.abs(change).max() > 1e-9) for change in changes)
@@ -71,7 +75,7 @@ def measure(context: Context) -> Stability:
     )
     k = max(1, min(top_count(X.shape[1]), used))
     runs = global_runs(found)
-    score, best_pair = (bound * float(found.is_sound.mean()) for bound in to_best_pair(runs, k))
+    score, best_pair = (bound * float(found.is_informative.mean()) for bound in to_best_pair(runs, k))
     return Stability(
         score=score,
         interval=(score, best_pair),

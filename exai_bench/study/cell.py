@@ -18,7 +18,7 @@ from exai_bench.metrics.base import Score
 from exai_bench.metrics.context import SAMPLING, Context, Timer, Trace, stopwatch
 from exai_bench.metrics.ranking import Explanations
 from exai_bench.metrics.stats import Interval
-from exai_bench.progress import step, watched
+from exai_bench.progress import step, watchdog
 from exai_bench.study import summaries
 from exai_bench.study.results import ExplanationResult, ModelResult
 from exai_bench.study.spec import Key, StudySpec
@@ -36,6 +36,7 @@ class Study:
         self._check_banned_reasons()
 
     def context(self, key: Key, timer: Timer = stopwatch) -> Context:
+        """Return the context that makes this cell's model and explanations."""
         spec, models = self.spec, self.spec.models_of(key.dataset)
         context = Context(
             self.datasets[key.dataset],
@@ -55,18 +56,10 @@ class Study:
         if isinstance(source, Dataset):
             return source
         profile, seed = self.spec.profile, self.spec.seed
-        key = (
-            source.name,
-            source.digest(),
-            source.order,
-            source.unread_files(),
-            profile.train_rows,
-            profile.test_rows,
-            seed,
-        )
-        with step(f"reading {source.name}"):  # a DataFrame is the caller's, and stays off the disk
-            private = source.frame is not None
-            loaded = self.cache.get(key, lambda: data.load(source, profile, seed), private=private)
+        key = (source.name, source.digest(), source.order, source.unread_files(), profile.train_rows, profile.test_rows)
+        private = source.frame is not None  # a DataFrame is the caller's, and stays off the disk
+        with step(f"reading {source.name}"):
+            loaded = self.cache.get((*key, seed), lambda: data.load(source, profile, seed), private=private)
         return replace(loaded, provenance=Provenance(source, profile, seed))
 
     def _check_banned_reasons(self) -> None:
@@ -82,7 +75,7 @@ class Study:
         for name, metric in sorted(self.spec.metrics.items(), key=lambda each: not each[1].attacks):
             for key in self.spec.keys(name):
                 if key.explainer and (explainer := self.spec.explainers[key.explainer]).check:
-                    features = len(self.datasets[key.dataset].features) + metric.attacks
+                    features = len(self.datasets[key.dataset].features) + (1 if metric.attacks else 0)
                     black_box = metric.attacks or bool(key.model and self.spec.models[key.model].black_box)
                     try:
                         explainer.check(features=features, black_box=black_box, **explainer.values)
@@ -107,14 +100,8 @@ class Outcome(TypedDict):
 def unmeasured(key: Key, ending: Ending, reason: str, message: str = "") -> Outcome:
     """Return the outcome of a cell that has no figures."""
     cell: dict[str, Any] = {name: getattr(key, name) for name in ("metric", "dataset", "model", "explainer")}
-    cell |= {
-        "score": None,
-        "interval": None,
-        "control": None,
-        "spread": 0.0,
-        "watched": {},
-    }
-    cell |= {"fallback": "", "detail": {}}
+    cell |= {"score": None, "interval": None, "control": None, "spread": 0.0}
+    cell |= {"watched": {}, "fallback": "", "detail": {}}
     if (version := METRICS[key.metric].version) != 1:
         cell["version"] = version
     return {"cell": cell, "ending": ending, "reason": reason, "message": message or reason, "expectations": []}
@@ -151,7 +138,7 @@ class Cell:
     def measure(self, metric: str | None = None) -> Any:
         """Return the record of this cell's metric, or of another on the same data, model and explainer."""
         spec = self.study.spec.metric(metric or self.key.metric)
-        with watched(f"{spec.name}[{self.key.id}]"):
+        with watchdog(f"{spec.name}[{self.key.id}]"):
             context = self._context()
             record, trace = context.measure(spec)
             limit = self.study.spec.thresholds["explanations"]["additivity"]
@@ -193,7 +180,7 @@ class Cell:
         tracked : bool
             Whether a baseline holds the figure still. Turn this off for one that depends on the machine.
         strict : bool
-            Whether a new miss fails even if the figure is within its noise of the baseline's.
+            Whether a new miss fails even if the figure is within the tolerance of the baseline's.
         anticipated : bool
             Whether a miss is `known` even without a baseline.
         note : str

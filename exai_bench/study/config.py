@@ -116,6 +116,7 @@ def thresholds(overrides: Mapping[str, Any] | None = None) -> Thresholds:
 
 
 def check_name(where: str, name: str, reserved: Collection[str]) -> None:
+    """Refuse a name of the user's that is reserved, or that could not stand in a test id or an option."""
     if name.lower() in reserved:
         raise InputError(f"{where}: {name!r} is a built-in name. Choose another, such as 'my-{name}'.")
     if not re.fullmatch(r"\w[\w.-]*", name):
@@ -172,11 +173,12 @@ def _entries(
 
 
 def _complete_model(name: str, entry: dict[str, Any], datasets: Collection[str]) -> None:
-    """Give a fitted model the project's only data set, if it names none."""
+    """Check a model's entry. Give a fitted model the project's only data set, if it names none."""
     if "base" in entry:
         return
-    if entry.get("dataset") not in (None, *(known := [*datasets, *BUILT_IN])):
-        raise InputError(f"models.{name}.dataset: {unknown('data set', entry['dataset'], known)}")
+    choices = [*datasets, *BUILT_IN]
+    if entry.get("dataset") not in (None, *choices):
+        raise InputError(f"models.{name}.dataset: {unknown('data set', entry['dataset'], choices)}")
     if "factory" in entry and entry.keys() & {"columns", "classes", "preprocess", "threshold"}:
         raise InputError(f"[models.{name}]: columns, classes, preprocess and threshold are for a fitted model.")
     if "factory" not in entry and "dataset" not in entry and datasets:

@@ -71,16 +71,15 @@ class Run:
             self.study.importances[found["dataset"]][found["model"], found["explainer"]] = np.array(found["importance"])
         self.results["packages"] |= outcome.get("packages", {})
 
-        cell, expectations = (
-            cast(CellResult, outcome["cell"]),
-            [Expectation(**each) for each in outcome["expectations"]],
-        )
+        cell = cast(CellResult, outcome["cell"])
+        expectations = [Expectation(**each) for each in outcome["expectations"]]
+        unmet = [each.name for each in expectations if not each.met]
         near_chance = bool(model and model.get("near_chance"))
-        near_chance |= cell["metric"] == "classifier" and not all(each.met for each in expectations)
+        near_chance |= cell["metric"] == "classifier" and bool(unmet)
         finding = Finding(outcome["ending"], outcome["reason"], expectations, near_chance)
         standing = self.gate.standing(cell) if finding.ending in ("measured", "skipped") else Standing()
         cell["verdict"], cell["reason"] = decide(finding, standing)
-        cell["unmet"] = [each.name for each in expectations if not each.met]
+        cell["unmet"] = unmet
         cell["expectations"] = [
             {"name": each.name, "figure": each.figure, "relation": each.relation, "limit": each.limit}
             for each in expectations
@@ -121,6 +120,7 @@ class Run:
         return self.record(cell.outcome(raised))
 
     def measure_all(self) -> None:
+        """Measure every cell of the spec in this process, and finish the run."""
         keys = [key for metric in self.spec.metrics for key in self.spec.keys(metric)]
         keys.sort(key=lambda key: (METRICS[key.metric].reads_rankings, key.id))  # a model's cells stay together
         for key in tqdm(keys, unit="cell", delay=QUIET_SECONDS, leave=False):

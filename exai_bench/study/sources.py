@@ -43,6 +43,7 @@ class Selection:
         return found.labelled if isinstance(found, Dataset) else not found.unlabelled
 
     def serves(self, dataset: str, model: ModelSpec) -> bool:
+        """Tell whether this model runs on this data set."""
         name = model.base if model.custom else model.name
         if not (model.fitted or self.has_labels(dataset)):
             return False
@@ -89,6 +90,7 @@ def data_folder(named: str | os.PathLike[str] | None) -> Path:
 
 
 def select(options: Options, config: Config) -> Selection:
+    """Return the data sets that the options name, or else those of exai.toml, or else all that are present."""
     folder, notices = data_folder(options.data), []
     if (options.data or os.environ.get("EXAI_DATA")) and not folder.is_dir():
         raise InputError(f"The data folder {folder} does not exist.")
@@ -122,7 +124,9 @@ def _locate(name: str, folder: Path, label: str | None, config: Config) -> Sourc
 def _adjusted(sources: list[Source], options: Options) -> list[Source]:
     """Apply the options for reading to every set that is read from files, and --test to the only one."""
     read = [source.name for source in sources if not source.generated]
-    given = {name: value for name in READING if (value := getattr(options, name)) or (name, value) == ("normal", "")}
+    given = {name: getattr(options, name) for name in READING if getattr(options, name)}
+    if options.normal == "":  # blank labels are normal traffic
+        given["normal"] = ""
     if not read:
         if unusable := [name.replace("_", "-") for name in given if name != "normal"]:
             raise InputError(f"--{unusable[0]} is for data that is read from files, and this run has only synthetic.")
@@ -150,7 +154,7 @@ def _with_columns(source: Data, columns: list[str]) -> Data | None:
         return replace(source, columns=tuple(columns)) if not source.generated and source.has_columns(columns) else None
     groups = {str(column): name for name, origin in source.origins.items() for column in origin.dummies}
     found = {groups.get(column) or match(column, source.features) for column in columns}
-    if source.planted:  # the known answers need all features
+    if source.planted:  # the planted answers need all features
         return None
     if None in found:  # a column was left out, so the table is read again
         origin = source.provenance

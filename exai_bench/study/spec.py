@@ -43,6 +43,8 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class StudySpec:
+    """What to run for one seed, with every name and default resolved. No data has been read yet."""
+
     profile: Profile
     seed: int
     data: Selection
@@ -106,6 +108,7 @@ def resolve(options: Options) -> StudySpec:
 
 
 def checked_seeds(given: Collection[Any], baseline: object) -> list[int]:
+    """Return the distinct seeds as numbers. Several are refused if they would have to share one baseline file."""
     try:
         seeds = list(dict.fromkeys(int(str(seed)) for seed in given))
     except ValueError:
@@ -165,14 +168,14 @@ def with_own(built_in: Mapping[str, S], own: Mapping[str, S]) -> dict[str, S]:
     return {**{name: spec for name, spec in built_in.items() if name not in own}, **own}
 
 
-def _with_variants(kind: str, known: Mapping[str, S], entries: Mapping[str, Any]) -> dict[str, S]:
+def _with_variants(kind: str, choices: Mapping[str, S], entries: Mapping[str, Any]) -> dict[str, S]:
     """Add the entries of exai.toml that set the parameters of a `base`."""
     variants = {
-        name: lookup(kind, entry["base"], known).variant(name, {key: entry[key] for key in entry if key != "base"})
+        name: lookup(kind, entry["base"], choices).variant(name, {key: entry[key] for key in entry if key != "base"})
         for name, entry in entries.items()
         if "base" in entry
     }
-    return with_own(known, variants)
+    return with_own(choices, variants)
 
 
 def _models(
@@ -196,8 +199,8 @@ def _models(
             columns.append(sources.ModelColumns.of(own[name]))
         elif "factory" not in entry:
             columns.append(sources.ModelColumns(name, dataset, baselines.columns_of(name) or entry.get("columns")))
-    known = _with_variants("model", with_own(MODELS, own), project.models)
+    choices = _with_variants("model", with_own(MODELS, own), project.models)
     for name in names:
-        if base_name(name) not in known:  # suggest also those that were not loaded
+        if base_name(name) not in choices:  # suggest also those that were not loaded
             raise unknown("model", base_name(name), [*MODELS, *project.models])
-    return select("model", names or known, known, profile), columns
+    return select("model", names or choices, choices, profile), columns

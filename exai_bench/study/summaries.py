@@ -76,7 +76,7 @@ def of_explanations(context: Context, spec: ModelSpec) -> ExplanationResult:
         "additivity_gap": max((run.additivity_gap for run in runs if run.additivity_gap is not None), default=None),
         "accelerated": all(run.accelerated for run in runs),
         "fallback": next((run.fallback for run in runs if run.fallback), ""),
-        "degenerate": float(1 - found.is_sound.mean()),
+        "degenerate": float(1 - found.is_informative.mean()),
         "features_per_row": float((np.abs(relative(values)) > 1e-5).sum(axis=1).mean()),
         "importance": found.importance.tolist(),
         "signed": values.mean(axis=0).tolist(),

@@ -15,7 +15,7 @@ from exai_bench import report
 from exai_bench.accelerated import attribute
 from exai_bench.data.dataset import Dataset
 from exai_bench.explainers import EXPLAINERS, Task
-from exai_bench.explainers.lookup import Lookup
+from exai_bench.explainers.controls import Lookup
 from exai_bench.models import MODELS, Model
 from exai_bench.profile import Profile
 

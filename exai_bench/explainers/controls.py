@@ -1,19 +1,31 @@
-"""A table of class frequencies that knows nothing of the model: what a useful explainer must beat."""
+"""Two explainers that never call the model, and that a useful one must beat: random numbers and a lookup table."""
 
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
 from exai_bench.explainers.base import Explainer, ExplainerSpec, Task
+from exai_bench.seeds import generator
 
 DECILES = np.arange(1, 10) / 10
 
 
+class Random(Explainer):
+    algorithm = "random"
+    units = "none"
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def __call__(self, X: Floats, classes: Ints) -> Floats:
+        return np.array([generator(self.task.row_seed(row), self.task.model.name).normal(size=len(row)) for row in X])
+
+
 class Table:
-    """For one feature, P(class | its decile or category) - P(class). Missing values have a bin of their own."""
+    """Holds P(class | bin) - P(class) for one feature. A bin is a decile, a category, or the missing values."""
 
     def __init__(self, values: Floats, in_class: Floats, *, categorical: bool) -> None:
-        known = values[~np.isnan(values)]
-        self.edges = None if categorical or len(known) == 0 else np.quantile(known, DECILES)
+        present = values[~np.isnan(values)]
+        self.edges = None if categorical or len(present) == 0 else np.quantile(present, DECILES)
         bins = self._bins(values)
         counts = np.zeros((bins.max() + 2, in_class.shape[1]))  # the last row is for categories that training lacks
         np.add.at(counts, bins, in_class)
@@ -43,4 +55,5 @@ class Lookup(Explainer):
         return np.column_stack([table(values, classes) for table, values in zip(self.tables, X.T, strict=True)])
 
 
-SPEC = ExplainerSpec(name="lookup", build=Lookup)
+RANDOM_SPEC = ExplainerSpec(name="random", build=Random)
+LOOKUP_SPEC = ExplainerSpec(name="lookup", build=Lookup)
