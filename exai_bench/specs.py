@@ -34,7 +34,8 @@ class Spec:
     name: str  # as in test ids and results, with any parameters that the user wrote into it
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     version: int | str | None = 1  # results are cached under it; users' code without one is never cached
-    custom: bool = False  # it is the user's, and gets whatever parameters its name gives it
+    custom: bool = False  # it is the user's own
+    checks_parameters: bool = True  # if not, its function gets whatever parameters the user sets
     base: str = ""  # the name of the spec that it was made from; by default its own
     chosen: Mapping[str, Any] = field(default_factory=dict)  # the values that the user set
     profile: Profile | None = None  # set by `under`
@@ -53,12 +54,13 @@ class Spec:
 
     @property
     def cache_key(self) -> tuple[object, ...]:
+        """What its results depend on. The name is left out, so that equal variants share their work."""
         return self.base, self.custom, self.version, sorted(self.values.items())
 
     def variant(self, name: str, chosen: Mapping[str, Any]) -> Self:
         """Return this spec under another name, with these parameters set."""
-        if self.parameters or not self.custom:
-            validate(name, chosen, {key: parameter.type for key, parameter in self.parameters.items()})
+        if self.checks_parameters:
+            validate(base_name(name), chosen, {key: parameter.type for key, parameter in self.parameters.items()})
         return replace(self, name=name, chosen={**self.chosen, **chosen})
 
     def under(self, profile: Profile) -> Self:

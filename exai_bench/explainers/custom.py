@@ -47,14 +47,17 @@ def spec_of_entry(name: str, entry: ExplainerEntry) -> ExplainerSpec:
         return CustomExplainer(name, function, "setup" in entry or _is_setup(function), task, **parameters)
 
     version = f"{target} {entry['version']}" if "version" in entry else None
-    return ExplainerSpec(name=name, build=build, custom=True, default=True, version=version)
+    return _spec(name, build, version)
 
 
 def spec_of_function(name: str, function: Any) -> ExplainerSpec:
     if not callable(function):
         raise InputError(f"An explainer must be a name or a function, not a {type(function).__name__}.")
-    build = partial(CustomExplainer, name, function, _is_setup(function))
-    return ExplainerSpec(name=name, build=build, custom=True, default=True, version=None)
+    return _spec(name, partial(CustomExplainer, name, function, _is_setup(function)), version=None)
+
+
+def _spec(name: str, build: Callable[..., Explainer], version: str | None) -> ExplainerSpec:
+    return ExplainerSpec(name=name, build=build, version=version, custom=True, default=True, checks_parameters=False)
 
 
 class ModelView(Model):

@@ -18,6 +18,7 @@ from exai_bench.models import specs as model_specs
 from exai_bench.options import Options, join_names
 from exai_bench.paths import FIXTURES
 from exai_bench.profile import Profile
+from exai_bench.specs import base_name
 from exai_bench.validation import Count, Number, Text, Texts, types_of, validate
 
 Thresholds = dict[str, dict[str, Any]]
@@ -175,6 +176,8 @@ def _entries(
 def _complete_model(name: str, entry: dict[str, Any], datasets: Collection[str]) -> None:
     """Check a model's entry. Give a fitted model the project's only data set, if it names none."""
     if "base" in entry:
+        if (base := base_name(entry["base"])) not in MODELS:  # only those have parameters
+            raise InputError(f"models.{name}.base: {unknown('built-in model', base, MODELS)}")
         return
     choices = [*datasets, *BUILT_IN]
     if entry.get("dataset") not in (None, *choices):

@@ -44,12 +44,11 @@ class Selection:
 
     def serves(self, dataset: str, model: ModelSpec) -> bool:
         """Tell whether this model runs on this data set."""
-        name = model.base if model.custom else model.name
         if not (model.fitted or self.has_labels(dataset)):
             return False
         if dataset in self.copies:
-            return name == self.copies[dataset][1]
-        return model.dataset in (None, dataset) and (dataset, name) not in self.copies.values()
+            return model.name == self.copies[dataset][1]
+        return model.dataset in (None, dataset) and (dataset, model.name) not in self.copies.values()
 
     def fitted_to(self, models: Iterable[ModelColumns], baselines: Baselines) -> "Selection":
         """Give each data set the columns of its first fitted model. A model that takes others gets a copy.

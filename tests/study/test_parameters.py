@@ -52,7 +52,7 @@ def test_changing_one_explainers_parameter_recomputes_only_its_own_cells(monkeyp
     ("name", "cause"),
     [
         ("lime:sample=5", "Did you mean 'samples'"),
-        ("lime:samples=many", "samples must be a whole number from 10"),
+        ("lime:samples=many", "^lime.samples must be a whole number from 10"),
         ("lime:500", "lime:NAME=VALUE"),
         ("lim:samples=50", "Did you mean 'lime'"),
         ("random:rows=5", "takes no rows"),
@@ -61,6 +61,17 @@ def test_changing_one_explainers_parameter_recomputes_only_its_own_cells(monkeyp
 def test_a_wrong_parameter_is_named(name, cause):
     with pytest.raises(xb.InputError, match=cause):
         evaluate([name])
+
+
+@pytest.mark.parametrize(
+    ("entry", "model", "cause"),
+    [("", "mine:C=3", "mine takes no C"), ("[models.again]\nbase = 'mine'", "svm", "Unknown built-in model 'mine'")],
+)
+def test_a_parameter_of_a_users_model_is_refused_rather_than_ignored(entry, model, cause, capsys):
+    Path("exai.toml").write_text(f"[models.mine]\nfactory = 'sklearn.linear_model:LogisticRegression'\n{entry}")
+
+    assert main(["run", "--dataset", "synthetic", "--model", model, "--metric", "classifier", "-n", "0"]) == 2
+    assert cause in capsys.readouterr().err
 
 
 def test_a_set_up_step_runs_once_per_model_and_is_timed_as_set_up():
