@@ -127,7 +127,7 @@ class AlertExplainer:
     def latencies(self, X: Floats, top: int, give_up: float = np.inf) -> list[float]:
         """Time `reasons` on each of these coded rows alone, until three in all have taken over `give_up` seconds.
 
-        The time is the processor's, which other work on the machine doesn't add to. If the call had to wait, as for a
+        The time is the processor's, which leaves out the turns of other processes. If the call had to wait, as for a
         model behind a service, it is the clock's.
         """
         frame, process, seconds = self.data.to_frame(X), psutil.Process(), list[float]()
@@ -150,7 +150,8 @@ class AlertExplainer:
     def _encode_for_fitted(self, frame: "DataFrame") -> Floats:
         """Fill a missing number only if the model refuses it. Its class may differ from that of the filled flow."""
         X = self._unfilled.encode(frame)
-        if refused := [column for column in np.flatnonzero(np.isnan(X).any(axis=0)) if self._refuses_missing(column)]:
+        with_gaps = np.flatnonzero(np.isnan(X).any(axis=0)).tolist()
+        if refused := list(filter(self._refuses_missing, with_gaps)):
             X[:, refused] = self.data.encode(frame)[:, refused]
         return X
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from exai_bench.metrics.wilcoxon import ALPHA
 from exai_bench.report.charts import Heatmap
-from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Notes, Table, formatted
+from exai_bench.report.document import Block, Entry, Figure, Group, Mark, Table, formatted
 from exai_bench.report.sections import cell_table, names, section, top_bars
 from exai_bench.report.view import View, member
 from exai_bench.study.results import CellResult
@@ -155,7 +155,6 @@ def _dataset(view: View, name: str) -> list[Block]:
     ]
     columns = [field.replace("_", " ").capitalize() for field in ("model", "explainer", *fields, "accelerated")]
     return [
-        Notes(data["notes"]),
         _facts(f"{name}-data", f"The data of {name}", facts),
         Table(f"{name}-classes", f"Rows per class in {name}", ["Class", *stages], classes),
         Table(f"{name}-dropped", f"Columns dropped from {name}", ["Column", "Why"], [*data["dropped_columns"].items()]),

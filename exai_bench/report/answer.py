@@ -107,7 +107,7 @@ def blocks(view: View) -> list[Block]:
         prefix = f"{dataset}: " if len(view.datasets) > 1 else ""
         shortcuts = list(_shortcuts(view, dataset))
         if models:
-            sentences = _for_models(models) if len(models) > 1 else _for_one_model(view, *models.values())
+            sentences = _for_models(view, models) if len(models) > 1 else _for_one_model(view, *models.values())
             found.append(Answer([prefix + " ".join([*sentences, *([] if shortcuts else [NO_SHORTCUT])])]))
         where = f"on {dataset}, " if prefix else ""
         found.append(Notes([f"Check: {where}{line}" for line in shortcuts], warning=True))
@@ -145,7 +145,7 @@ def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
         yield f"But even the best move an alert's probability by only {effect:.2f}, so no short list explains much."
     if best.cell["detail"]["alike"]:
         yield "The alerts of a class are much alike here."
-    yield from _time_and_weakness([best])
+    yield from _time_and_weakness(view, [best])
     yield from _steadier(best, ranked) if view.advice else (_runner_up(best, other) for other in ranked[1:3])
     if unchecked := [name for name in CHECKS if name not in best.checked]:
         yield f"Not checked: {listed(unchecked)}."
@@ -184,7 +184,7 @@ def _runner_up(best: Candidate, other: Candidate) -> str:
     return f"{said} in {duration(other.seconds)}, and will also do." if other.seconds else f"{said}, and will also do."
 
 
-def _for_models(models: dict[str, list[Candidate]]) -> Iterator[str]:
+def _for_models(view: View, models: dict[str, list[Candidate]]) -> Iterator[str]:
     chosen = [ranked[0] for ranked in models.values() if not ranked[0].objection]
     if not chosen:
         yield "No explainer in this run is good enough for any of the models: don't show analysts their reasons."
@@ -195,13 +195,14 @@ def _for_models(models: dict[str, list[Candidate]]) -> Iterator[str]:
     choices = "; ".join(f"{name} for {listed(names)}" for name, names in where.items())
     yield f"Show analysts the top {counted(chosen[0].cell['detail']['top'], 'reason')} of {choices}."
     yield f"{_carry(chosen)}."
-    yield from _time_and_weakness(chosen)
+    yield from _time_and_weakness(view, chosen)
     if lacking := [model for model, ranked in models.items() if ranked[0].objection]:
         yield f"No explainer in this run is good enough for {listed(lacking)}."
 
 
-def _time_and_weakness(chosen: Sequence[Candidate]) -> Iterator[str]:
-    if times := [each.seconds for each in chosen if each.seconds]:
+def _time_and_weakness(view: View, chosen: Sequence[Candidate]) -> Iterator[str]:
+    times = [each.seconds for each in chosen if each.seconds]
+    if times and not view.advice:  # which gives the times itself
         yield f"They take {' to '.join(dict.fromkeys(duration(end(times)) for end in (min, max)))} an alert."
     groups = [
         (value, name, each.cell["model"], sum(record["alerts"] for record in records))
