@@ -44,7 +44,7 @@ class Tolerances:
         if metric.attacks and not metric.per_model and not name.endswith("without the attack"):
             return 1  # a rule treats all rows alike, so with another detector they may all turn together
         critical = self._critical(sum(len(cell["watched"]) for cell in all_cells(self.old)))
-        return max(self.thresholds[was["metric"]]["noise"], critical * self._error(was, name))
+        return max(self.thresholds[was["metric"]]["noise"], critical * self._error(was, name, critical))
 
     def attribution_moves(self, was: ExplanationResult, now: ExplanationResult) -> Iterator[Move]:
         """Yield what is compared of two sets of attributions: first the whole, and then each feature."""
@@ -74,12 +74,12 @@ class Tolerances:
                 change = hypot(*np.subtract(after[name], before[name]))
                 yield Move(f"{name}: change by class", 0, change, max(2 * floor, tolerance))
 
-    def _error(self, was: CellResult, name: str) -> float:
+    def _error(self, was: CellResult, name: str, critical: float) -> float:
         """Return the standard error of the difference between two measurements of a figure."""
         metric, settings = METRICS[was["metric"]], self.old["settings"] | was.get("other_settings", {})
-        if metric.attacks:  # its figures are shares of a few rows; with two more, even 0 and 1 are uncertain
-            rows = settings["attacked_rows"] + 2
-            share = (np.clip(was["watched"][name], 0, 1) * (rows - 2) + 1) / rows
+        if metric.attacks:  # its figures are shares of a few rows, so even 0 and 1 are uncertain (Agresti and Coull)
+            rows = settings["attacked_rows"] + critical**2
+            share = (np.clip(was["watched"][name], 0, 1) * settings["attacked_rows"] + critical**2 / 2) / rows
             return sqrt(2 * share * (1 - share) / rows)
         if metric.reads_rankings:  # each member's top k may gain or lose a feature
             k = top_count(len(self.old["datasets"][was["dataset"]]["features"]))
