@@ -14,6 +14,11 @@ from exai_bench.study.results import CellResult, ExplanationResult, Results, all
 FEWEST_COMPARISONS = 1_000  # sampling errors have heavy tails, so a small baseline gets no narrower tolerances
 INDEPENDENT_ROWS = 120  # rows share their coalitions, so the error of a mean over more of them is not much smaller
 ROW_MEANS = ("local stability", "Gini index", "degenerate share")  # steadier than the score, whose error isn't theirs
+TURN_TOGETHER = {  # shares of first places under attack: in a near tie, another detector turns all rows at once
+    ("robustness", "decoy first under attack"),
+    ("biased_rule", "decoy first under attack"),
+    ("biased_rule", "score"),
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,8 @@ class Tolerances:
 
     def of_figure(self, was: CellResult, name: str) -> float:
         """Return the tolerance of one of a cell's watched figures."""
-        metric = METRICS[was["metric"]]
-        if metric.attacks and not metric.per_model and not name.endswith("without the attack"):
-            return 1  # a rule treats all rows alike, so with another detector they may all turn together
+        if (was["metric"], name) in TURN_TOGETHER:
+            return 1
         critical = self._critical(sum(len(cell["watched"]) for cell in all_cells(self.old)))
         return max(self.thresholds[was["metric"]]["noise"], critical * self._error(was, name, critical))
 
