@@ -95,10 +95,11 @@ def test_the_new_runs_thresholds_apply(results_of, rescore, tmp_path):
 def test_unlike_files_are_refused(results_of, compare):
     other_data = results_of()
     other_data["datasets"]["nsl-kdd"] |= {"fingerprint": "other", "source": "other"}
+    other_data["analyses"] = []  # with `reasons`, there would be something to compare
     unlike = {
         "seed 0": results_of() | {"seed": 1},
         "other nsl-kdd data": other_data,
-        "simargl": results_of(["simargl"]),
+        "simargl": results_of(["simargl", "cicids-2017"]),
     }
     for reason, new in unlike.items():
         with pytest.raises(InputError, match=reason):
