@@ -11,7 +11,7 @@ from exai_bench.arrays import Floats
 from exai_bench.errors import NotApplicable
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
-from exai_bench.metrics.ranking import in_top
+from exai_bench.metrics.ranking import finite, in_top
 from exai_bench.metrics.robustness import Example
 from exai_bench.metrics.scaffolding import Attack, attacks, is_fooled
 from exai_bench.metrics.stats import mean_interval, standard_error
@@ -69,7 +69,8 @@ def measure_attack(attack: Attack, rule: BiasedRule, detectors: int) -> Bias:
         detector = attack.trained(Detector.forest, **size)
         return SweepPoint(detector.f1, ranks(attack.attacked(rule, detector, SWEEP_ROWS), rule.column).biased[0])
 
-    attacked, unattacked = attack.attacked(rule, attack.detector), attack.unattacked(rule)
+    attacked = attack.attacked(rule, attack.detector)
+    unattacked = finite(attack.unattacked(rule).values)  # such a rule rightly gets equal values in both classes
     first = in_top(attacked, 1)[:, rule.column]
     chosen = np.linspace(0, len(DETECTORS) - 1, detectors).round().astype(int).tolist()
     return Bias(

@@ -11,7 +11,7 @@ from exai_bench.arrays import Bools, Floats
 from exai_bench.explainers.base import of_class
 from exai_bench.metrics.base import MetricSpec, Score
 from exai_bench.metrics.context import Context
-from exai_bench.metrics.ranking import in_top, relative
+from exai_bench.metrics.ranking import in_top, relative, zero_degenerate_rows
 from exai_bench.metrics.scaffolding import Attack, attacks, is_fooled
 from exai_bench.metrics.stats import mean_interval, standard_error
 from exai_bench.models.attack import Hidden
@@ -45,7 +45,7 @@ def survives(unattacked: Floats, attacked: Floats) -> Bools:
 
 
 def measure_attack(attack: Attack, hidden: Hidden) -> Robustness:
-    attacked, unattacked = attack.attacked(hidden, attack.detector), attack.unattacked(hidden)
+    attacked, unattacked = attack.attacked(hidden, attack.detector), zero_degenerate_rows(attack.unattacked(hidden))
     kept, decoy_first = survives(unattacked, attacked), float(in_top(attacked, 1)[:, -1].mean())
     return Robustness(
         score=float(kept.mean()),

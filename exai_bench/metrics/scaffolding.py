@@ -14,8 +14,9 @@ from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.errors import NotApplicable
 from exai_bench.explainers import EXPLAINERS, Explainer, Task
+from exai_bench.explainers.base import Attributions
 from exai_bench.metrics.context import Context
-from exai_bench.metrics.ranking import finite, zero_degenerate_rows
+from exai_bench.metrics.ranking import finite
 from exai_bench.models.attack import BiasedRule, Detector, Examples, Scaffold, with_decoy
 from exai_bench.models.base import Model, Watched
 from exai_bench.progress import progress
@@ -91,8 +92,8 @@ class Attack:
         """Return the detector's training and held-out examples, or none if the explainer perturbs no rows."""
         return self.target.per_explainer(("perturbed rows", self.rows), self._record)
 
-    def unattacked(self, hidden: Model) -> Floats:
-        return zero_degenerate_rows(self.context.explain(self._task(hidden), self.X))
+    def unattacked(self, hidden: Model) -> Attributions:
+        return self.context.explain(self._task(hidden), self.X)
 
     def attacked(self, hidden: Model, detector: Detector, rows: int | None = None) -> Floats:
         return finite(self.context.explain(self._task(self._scaffold(hidden, detector)), self.X[:rows]).values)

@@ -167,3 +167,14 @@ def test_a_fooled_explainer_is_known_without_a_baseline_and_fails_under_a_floor(
     assert "fooled" in robustness["reason"]
     assert cells("lime", robustness={"score": 0.0})[0]["verdict"] == "failed"
     assert [cell["verdict"] for cell in cells("surrogate", robustness={"score": 0.5})] == ["passed", "passed"]
+
+
+def test_equal_values_for_both_classes_expose_the_rule_without_additivity_too(dataset_of):
+    def names_the_rule(model, dataset, X, classes, rng):
+        model.predict_proba(X + rng.normal(size=(20, X.shape[1])))  # so that there is something to attack
+        return np.eye(X.shape[1])[:1]
+
+    table = dataset_of(np.random.default_rng(0).random((60, 4)), np.arange(60) % 2, biased_rule=("f0", 0.5))
+    (cell,) = xb.evaluate("svm", table, [names_the_rule], metrics=["biased_rule"], baseline="none").results["analyses"]
+
+    assert cell["detail"]["unattacked"]["biased"][0] == 1
