@@ -131,8 +131,10 @@ class JsonLines(Table):
         except pa.ArrowException as error:
             cause, _, row = str(error).partition(" in row ")
             lines = {number: text for number, text in enumerate(block.splitlines(), lines_above + 1) if text.strip()}
-            named = list(lines)[min(int(row), len(lines) - 1) if row.isdigit() else 0]
-            line = next((number for number, text in lines.items() if not _is_json_object(text)), named)
+            if line := next((number for number, text in lines.items() if not _is_json_object(text)), None):
+                cause = "JSON parse error"  # pyarrow's words are meant for programmers
+            else:
+                line = list(lines)[min(int(row), len(lines) - 1) if row.isdigit() else 0]
             raise InputError(
                 f"{self.text.file}, line {line:,}: {cause.rstrip('.')}. Each line must be one whole JSON object, and "
                 "a key must keep its type."

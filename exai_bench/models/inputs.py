@@ -139,6 +139,8 @@ def positions_of(name: str, columns: Sequence[str] | None, width: int | None, da
             problem = f"It is left out ({data.dropped_columns[dropped]})."
         elif match(column, [data.label]):
             problem = "It is the label. If the model ignores it, list the ones that it uses as `columns`."
+        elif source := next((text for text in data.categories if column.startswith(f"{text}_")), None):
+            problem = f"If it is a one-hot column of {source!r}, give the function that makes those as `preprocess`."
         else:
             problem = str(unknown("column", column, data.features))
         raise InputError(f"The model {name!r} takes {column!r}, which is no feature of {data.name}. {problem}")

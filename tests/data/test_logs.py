@@ -88,7 +88,7 @@ BAD = {
     "second #fields line": lambda: tsv() + tsv().replace("duration", "query"),
     "line 60: JSON parse error": lambda: json_lines()[:-20],
     r"line 61:.*changed from number to string": lambda: json_lines() + '{"duration": "-"}',
-    "line 2: JSON parse error": lambda: json_lines().replace("\n", "\n// a comment\n", 1),
+    r"line 2: JSON parse error\. Each": lambda: json_lines().replace("\n", "\n// a comment\n", 1),
     "is a JSON array": lambda: json.dumps([{"a": 1}]),
     "columns; the limit": lambda: "".join(f'{{"key{n}": "{"x" * 9}"}}\n' for n in range(5001)),
 }

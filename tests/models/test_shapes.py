@@ -123,6 +123,24 @@ def histogram_boosting_with_nan(X, y, folder):
     return own(ensemble.HistGradientBoostingClassifier(max_iter=5).fit(X[NUMBERS], y), X[NUMBERS])
 
 
+@shape(TREE, classes=2)
+def gradient_boosting_of_two_classes(X, y, folder):
+    model = make_pipeline(coder(), ensemble.GradientBoostingClassifier(n_estimators=6, subsample=0.7, random_state=0))
+    return own(model.fit(X, y != "normal"), X)
+
+
+@shape(KERNEL, classes=2)
+def saved_catboost_of_asymmetric_trees(X, y, folder):
+    model = catboost(grow_policy="Lossguide").fit(X[NUMBERS], y != "normal")
+    return own(model, X[NUMBERS], saved(folder, "m.cbm", model.save_model))
+
+
+@shape(KERNEL, classes=2)
+def isolation_forest_of_bootstrap_samples(X, y, folder):
+    model = ensemble.IsolationForest(n_estimators=8, bootstrap=True, random_state=0).fit(X[WHOLE][y == "normal"])
+    return Case(model, model.predict(X[WHOLE]) == -1)
+
+
 @shape(KERNEL)
 def histogram_boosting_with_categories(X, y, folder):
     model = ensemble.HistGradientBoostingClassifier(max_iter=5, categorical_features="from_dtype")
@@ -315,6 +333,13 @@ def network_of_sigmoids(X, y, folder):
     return likeliest(xb.Fitted(module, preprocess=scaler), module(rows).detach().numpy())
 
 
+@shape(DEEP)
+def network_with_an_activation_in_place(X, y, folder):
+    module, scaler, rows = network(X, y)
+    module[1].inplace = True
+    return likeliest(xb.Fitted(module, preprocess=scaler), module(rows).softmax(1).detach().numpy())
+
+
 @shape(KERNEL)
 def network_in_bfloat16(X, y, folder):
     module, scaler, rows = network(X, y, nn.Softmax(1))
@@ -443,3 +468,9 @@ def test_an_xgboost_model_without_its_categories_is_refused_until_they_are_decla
         Wrapper("mine", xb.Fitted(old))
     declared = Wrapper("mine", xb.Fitted(old, preprocess=lambda rows: rows.astype(X.dtypes[TEXT])))(data)
     assert declared.predict_proba(data.encode(lacking)) == pytest.approx(model.predict_proba(X)[table.service != "dns"])
+
+
+def test_a_model_of_dummies_that_the_table_lacks_is_told_to_declare_their_making(table):
+    model = forest().fit(pd.get_dummies(table[[*WHOLE, "proto"]]), table.attack_cat)
+    with pytest.raises(xb.InputError, match=r"one-hot column of 'proto'.*`preprocess`"):
+        xb.explainer("shap", model, table, label="attack_cat")

@@ -133,17 +133,18 @@ def catboost(model: Any, rows: Any) -> EstimatorInfo:
     def method(kind: str) -> Any:
         return partial(model.predict, prediction_type=kind, thread_count=1)
 
-    classes = list(model.classes_)
+    classes, settings = list(model.classes_), model.get_all_params()
+    readable = settings.get("grow_policy") == "SymmetricTree"  # its SHAP values for other trees may not add up
     return EstimatorInfo(
         model,
         predict=method("Probability"),
         labels=method("Class"),
         decides=len(classes) == 2 and model.get_metadata().get("binclass_probability_threshold") is not None,
-        normalised=model.get_all_params().get("loss_function") != "MultiClassOneVsAll",
+        normalised=settings.get("loss_function") != "MultiClassOneVsAll",
         columns=names(model.feature_names_, made_up="{}"),
         width=len(model.feature_names_),
         classes=classes or None,
-        structure=Structure("tree", model, "margin", method("RawFormulaVal")),
+        structure=Structure("tree", model, "margin", method("RawFormulaVal"), readable),
         vocabulary=vocabulary,
         casts=False,
         from_dense=from_dense if categorical else np.asarray,

@@ -33,6 +33,8 @@ def outlier_detector(model: Any) -> EstimatorInfo:
         classes=ANOMALY_CLASSES,
     )
     if kind_of(model) == "IsolationForest":  # its trees compare in single precision, which shap leaves to the caller
+        if model.bootstrap:  # shap's expected path length would ignore that rows were drawn more than once
+            return _with_columns(info)
         structure = Structure("tree", model, "margin", lambda rows: _path_length(model, rows), falling=True)
         note = "Tree SHAP explains its mean path length, with the sign reversed: a shorter path is more anomalous."
         info = replace(info, structure=structure, from_dense=np.float32, notes=(note,))
@@ -49,6 +51,9 @@ def _trees(model: Any, kind: str) -> Structure | None:
         return Structure("tree", model, "probability", model.predict_proba)
     if kind == "HistGradientBoostingClassifier":  # shap would take a split on categories for one on numbers
         readable = getattr(model, "is_categorical_", None) is None
+        return Structure("tree", model, "margin", model.decision_function, readable)
+    if kind == "GradientBoostingClassifier":  # shap reads only the usual kind, of two classes
+        readable = len(model.classes_) == 2 and model.init is None and model.loss == "log_loss"
         return Structure("tree", model, "margin", model.decision_function, readable)
     return None
 

@@ -32,6 +32,8 @@ def read(name: str, model: Any, rows: Any, scores: bool) -> EstimatorInfo:
     plain = _is_plain(module)
     if plain:  # in single precision, sums over unscaled features miss additivity
         module.double()
+        for layer in module.modules():
+            layer.inplace = False  # Deep SHAP reads the input of an activation afterwards
     last = _last_operation(module, rows)
     declared = last in ("Softmax", "Sigmoid", "LogSigmoid")
     logits = last in LOGITS or not (declared or (found.min() >= -1e-3 and found.max() <= 1 + 1e-3))
@@ -125,6 +127,6 @@ def _is_plain(module: Any) -> bool:
     layers = [layer for _, layer in module.named_modules(remove_duplicate=False)]
     return (
         len(set(layers)) == len(layers)
-        and all(type(layer) in known and not getattr(layer, "inplace", False) for layer in layers)
+        and all(type(layer) in known for layer in layers)
         and all(each.element_size() >= 4 for each in module.parameters())  # half precision would answer otherwise
     )
