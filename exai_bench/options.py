@@ -56,7 +56,8 @@ class Options:
     @classmethod
     def parsed(cls, arguments: Namespace, prefix: str = "") -> "Options":
         """Take the options from parsed arguments. One that was not declared keeps its default."""
-        return cls(**{each.name: getattr(arguments, prefix + each.name, each.default) for each in fields(cls)})
+        given = {name.removeprefix(prefix): value for name, value in vars(arguments).items() if name.startswith(prefix)}
+        return cls(**{option.name: given[option.name] for option in fields(cls) if option.name in given})
 
     def as_arguments(self, prefix: str = "--") -> list[str]:
         """Spell the options that are set as a command line takes them."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ class Recorder:
         explainer(row[None], self.rule.predict(row[None]))
         self.has_asked |= bool(self.sent)
         # The rows are not joined into one array, as those of a wide table take hundreds of megabytes.
-        changed = [each for batch in self.sent for each in compress(batch, differs(batch, row).any(axis=1))]
+        changed = [batch[i] for batch in self.sent for i in np.flatnonzero(differs(batch, row).any(axis=1))]
         return np.reshape([changed[index] for index in rng.permutation(len(changed))[:count]], (-1, len(row)))
 
     def sample(self, rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
