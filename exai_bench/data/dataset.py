@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from exai_bench.arrays import Bools, Floats, Ints
-from exai_bench.data.coding import MISSING, OneHotColumns, Origin, RowEncoder, fill_values, restore
+from exai_bench.data.coding import OneHotColumns, Origin, RowEncoder, fill_values, restore
 from exai_bench.data.sampling import trimmed
 from exai_bench.data.source import Source
 from exai_bench.data.spelling import canonical, label_key, normal_class
@@ -18,8 +18,6 @@ from exai_bench.seeds import digest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-__all__ = ["MISSING", "Dataset", "Origin", "Provenance"]
 
 # A feature that separates a class by itself may be a lab artefact. These say when it does.
 SEPARATION_ROWS = 10_000  # of the training rows, at most

@@ -56,8 +56,8 @@ class ArrowFile(Table):
         self.file, self.parquet = file, parquet
         with self._open() as (schema, _):
             empty = schema.empty_table().to_pandas(ignore_metadata=True)
-        dtypes = ["category" if pa.types.is_dictionary(kind) else None for kind in schema.types]
-        super().__init__(str(file), schema.names, [a or b for a, b in zip(dtypes, empty.dtypes, strict=True)])
+        dtypes = ["category" if dtype == "category" else dtype for dtype in empty.dtypes]  # their values are unknown
+        super().__init__(str(file), schema.names, dtypes)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self.reasons = {tidy(name): "the DataFrame's index" for name in schema.names if name in index}
 

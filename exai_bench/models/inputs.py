@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from exai_bench.arrays import Floats, Ints
-from exai_bench.data.dataset import MISSING, Dataset, Origin
+from exai_bench.data.coding import MISSING, Origin
+from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.data.spelling import match
 from exai_bench.errors import InputError, described, unknown
