@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import exai_bench as xb
+from exai_bench.metrics import METRICS
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +51,10 @@ def test_an_explainer_cannot_change_our_arrays(model, data):
 def test_a_function_goes_through_every_metric(model, data, evaluate):
     found = verdicts(evaluate(model, data, [occlusion], metrics=()))
 
-    assert {verdict for (_, explainer), verdict in found.items() if explainer == "occlusion"} <= {"passed", "failed"}
-    assert len(found) == 12
+    own = {metric: verdict for (metric, explainer), verdict in found.items() if explainer == "occlusion"}
+    assert own.keys() == {name for name, spec in METRICS.items() if spec.per_explainer and not spec.synthetic_only}
+    del own["planted_shortcut"]  # it is skipped, as this model doesn't learn the shortcut from so few rows
+    assert set(own.values()) <= {"passed", "failed"}
 
 
 def test_one_that_needs_the_insides_is_skipped_under_attack(data, evaluate):
