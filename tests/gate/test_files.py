@@ -193,7 +193,7 @@ def test_a_passing_fault_of_numba_is_not_cached(project):
     with project.start("-m", "exai_bench", "run", "-n", "0", "--out", "first", *options, path=["broken"]) as process:
         output, _ = process.communicate(timeout=600)
 
-    assert "numba is broken today" in Path("first/results.json").read_text(), output
+    assert "ImportError (numba.py, line 1)" in Path("first/results.json").read_text(), output
     assert [cell["fallback"] for cell in project.run(*options).cells] == [""]
 
 
