@@ -156,7 +156,7 @@ def _carry(chosen: Sequence[Candidate]) -> str:
     best = f"the best {counted(chosen[0].cell['detail']['top'], 'feature')}"
     if round(max(scores), 2) < 1:
         return f"They carry {_range(scores)} of what {best} could (a fixed list per class: {fixed})"
-    return f"They score {_range(scores)} ({best} that a quick search finds: 1; a fixed list per class: {fixed})"
+    return f"They score {_range(scores)} against 1 for {best} that a search finds (a fixed list per class: {fixed})"
 
 
 def _rerun(candidate: Candidate) -> str:
@@ -292,9 +292,10 @@ def _grid(view: View, per_dataset: dict[str, dict[str, list[Candidate]]]) -> Tab
             for each in ranked:
                 sign = {"recommended": "*", "failed": "!"}.get(tone := _tone(each, ranked), "")
                 rows[dataset, str(each.cell["explainer"])][model] = Mark(f"{each.score:.2f}{sign}", tone=tone)
-    body = [[" ".join(key), *map(entries.get, view.models)] for key, entries in rows.items() if entries]
+    shown = [model for model in view.models if any(model in entries for entries in rows.values())]
+    body = [[" ".join(key), *map(entries.get, shown)] for key, entries in rows.items() if entries]
     note = f"* marks the one to show, and ! one that fails a check or is a control. {scale(view)}"
-    return Table("reasons-grid", "How much the reasons carry", ["", *view.models], body, note, grid=True)
+    return Table("reasons-grid", "How much the reasons carry", ["", *shown], body, note, grid=True)
 
 
 def _tone(candidate: Candidate, ranked: Sequence[Candidate]) -> str:

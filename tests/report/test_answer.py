@@ -39,7 +39,7 @@ def test_strong_scores_read_as_such(results, rescore, pick):
     for group in pick(results, "reasons", explainer="shap")[0]["detail"]["per_class"].values():
         group["score"] += 0.35
     text = report.closing_table(results)
-    assert "They score 1.05 (the best 3 features that a quick search finds: 1;" in text
+    assert "They score 1.05 against 1 for the best 3 features that a search finds" in text
     assert "Even where they are weakest, for -1%, they score 0.97" in text
 
 
