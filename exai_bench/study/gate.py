@@ -45,7 +45,7 @@ class Gate:
         """Return what the first baseline that has this cell says of it."""
         for baseline in self.baselines:
             old, was = baseline.results, measurement(baseline.results, cell)
-            if baseline is self.own and not was and self._is_newer(cell, old):
+            if not was and self._is_newer(cell, old) and (baseline is self.own or self._covers(old, cell)):
                 self.not_gated.add(cell["metric"])
                 return Standing(not_gated=True)
             if was and (reason := obstacle(old, was, self.results, cell)):
@@ -78,6 +78,7 @@ class Gate:
         keys = (
             Key(cell["metric"], cell["dataset"], cell["model"], cell["explainer"])
             for baseline in self.baselines
+            if baseline.results["datasets"].keys() & self.results["datasets"].keys()  # else the gate fails as a whole
             for cell in all_cells(baseline.results)
             if cell["metric"] in metrics and cell["watched"] and axes(cell) not in present
             if self._should_have_run(baseline, cell)
@@ -98,6 +99,9 @@ class Gate:
         machines = [baseline.results["machine"].get("id") for baseline in self.baselines]
         if self.spec.gate_seconds and not self.spec.baselines.accept and self.results["machine"]["id"] not in machines:
             lines.append("Seconds are not gated: no baseline holds seconds from this machine.")
+        if self.not_gated:
+            checks = ", ".join(metric for metric in METRICS if metric in self.not_gated)
+            lines.append(f"Not gated yet, as they are newer than the baseline: {checks}. Accept a run to gate them.")
         if not self.own:
             if path := self.spec.baselines.unused:
                 lines.append(f"The project's baseline {path.name} is for another profile or seed, and gates nothing.")
@@ -108,9 +112,6 @@ class Gate:
         lines.append(f"Compared with the baseline {name}: {compared} of its {held} cells.")
         if added := [label(c) for c in all_cells(self.results) if c["watched"] and not find(all_cells(old), c)]:
             lines.append(f"Cells that it lacks, and so does not gate: {len(added)}, such as {added[0]}.")
-        if self.not_gated:
-            checks = ", ".join(metric for metric in METRICS if metric in self.not_gated)
-            lines.append(f"Not gated yet, as they are newer than the baseline: {checks}. Accept a run to gate them.")
         problem = ""
         if self.obstacles:
             reason, count = self.obstacles.most_common(1)[0]
@@ -177,6 +178,11 @@ class Gate:
             return reasons[0]
         held = {axes(cell) for cell in all_cells(old) if cell["watched"]}
         return "it has none of this run's cells" if held.isdisjoint(map(axes, self.planned)) else ""
+
+    def _covers(self, old: Results, cell: CellResult) -> bool:
+        """Tell whether a baseline has other cells of this model and explainer, on the same data."""
+        has_others = any(axes(each)[:3] == axes(cell)[:3] for each in all_cells(old))
+        return has_others and not mismatch(old, self.results, cell["dataset"])
 
     def _is_newer(self, cell: CellResult, old: Results) -> bool:
         versions = {each.get("version", 1) for each in all_cells(old) if each["metric"] == cell["metric"]}
