@@ -24,7 +24,7 @@ from exai_bench.study.spec import StudySpec, resolve
 from speed.figure import Figure
 from speed.inputs import Inputs
 
-SEED, DRAWS = 1, 6  # the tolerances were designed on seed 0
+SEED, DRAWS = 4, 6  # the tolerances were designed on seeds 0 to 3
 WHOLE_DRAWS = 4
 THREE_CELLS = ("sparsity", "stability", "descriptive_accuracy")
 FAULTS: dict[str, Callable[[Floats, Ints], Floats]] = {  # of the values, and the features by importance
