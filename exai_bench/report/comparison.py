@@ -51,7 +51,8 @@ class Comparison:
             for _, now in self.pairs
             if (change := (timed if "score" in now["watched"] else gauge).change(now))
         ]
-        if not (self.changes or self.reasons):
+        is_empty = not (self.old.cells and self.new.cells)
+        if is_empty or not (self.changes or self.reasons):
             raise InputError("The two files have no cell that can be compared: they differ in their cells or settings.")
         self.moved = [(cell, change) for cell, change in self.changes if change.drifted]
         self.unlike = {
