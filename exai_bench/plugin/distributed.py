@@ -186,6 +186,7 @@ class Workers:
             successor = "a new worker takes over on this machine"
         if self.xdist.terminal:
             self.xdist.terminal.write_line(f"{error} It is dropped, and {successor}.")
+            self.xdist.terminal.flush()  # a log file would otherwise show it only much later
 
 
 def use_own_checkouts(config: pytest.Config, specs: Sequence[XSpec]) -> None:

@@ -18,7 +18,7 @@ SMALL = ["--exai-model=svm", "--exai-explainer=lime,random", "--exai-metric=spar
 SETTINGS = (
     "[run]\nstock = true\n[profile]\ntrain_rows = 600\ntest_rows = 300\nexplained_rows = 15\nlime_samples = 300\n"
 )
-PATIENCE = 600  # seconds
+PATIENCE = 300  # seconds
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "EXAI_"))}
 
 
