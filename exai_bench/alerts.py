@@ -26,6 +26,7 @@ from exai_bench.threads import one_thread
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+CHECKED_ROWS = 5
 BATCH_ROWS = 2_000
 WARM_UP_ROWS, WARM_UP_SECONDS = 100, 1.0
 
@@ -53,7 +54,9 @@ class AlertExplainer:
         for option, names in choices.items():
             if len(names) > 1:
                 raise InputError(f"Choose one --{option} of {', '.join(names)}.")
-        return cls(Study(spec).context(keys[0]))
+        explainer = cls(Study(spec).context(keys[0]))
+        explainer._check_additivity(spec.thresholds["explanations"]["additivity"])
+        return explainer
 
     def reasons(self, frame: "DataFrame", top: int = 3) -> "DataFrame":
         """Name the features that speak most for each row's predicted class, or else for an anomaly detector's alert.
@@ -139,6 +142,16 @@ class AlertExplainer:
             if sum(each > give_up for each in seconds) >= 3:
                 break
         return seconds
+
+    def _check_additivity(self, limit: float) -> None:
+        """Refuse SHAP values that a study would put in error, as they don't describe this model."""
+        with one_thread():
+            gap = self._ready(self.data.X_train[:CHECKED_ROWS]).additivity_gap or 0
+        if not gap <= limit:
+            raise InputError(
+                f"{self.algorithm} misses additivity on this model: a row's sum is {gap:.3g} away from the model's own "
+                "output. Choose another explainer, such as kernel-shap."
+            )
 
     def _set_up(self, context: Context) -> None:
         self._context, self.data, self.model = context, context.data, context.model

@@ -13,6 +13,7 @@ import pytest
 
 import exai_bench as xb
 from exai_bench.cli import main
+from exai_bench.explainers.shap import TreeShap
 
 COLUMNS = ["row", "prediction", "rank", "feature", "value", "attribution"]
 FEATURES = ["duration", "proto", "bytes", "ttl", "jitter", "rate"]
@@ -66,6 +67,14 @@ def test_a_missing_number_reaches_a_model_that_takes_it_and_is_filled_for_others
 def test_a_column_that_is_there_twice_counts_once(flows, data, detector):
     ready = xb.explainer("ablation", detector, data)
     assert ready.reasons(pd.concat([flows[:3], flows[:3]], axis=1)).equals(ready.reasons(flows[:3]))
+
+
+def test_shap_values_that_miss_the_models_output_are_not_shipped(data, monkeypatch):
+    honest = TreeShap.__call__
+    monkeypatch.setattr(TreeShap, "__call__", lambda *call: honest(*call) * 1.1)
+
+    with pytest.raises(xb.InputError, match="misses additivity"):
+        xb.explainer("shap", "rf:trees=5", data)
 
 
 def test_no_rows_give_an_empty_table_and_a_missing_column_is_named(flows, data, detector):
