@@ -179,8 +179,7 @@ def _for_one_dataset(spec: StudySpec, model: Key, options: Sequence[str]) -> Seq
     source = spec.data.datasets[name]
     if isinstance(source, Source) and name not in (*BUILT_IN, *spec.config.datasets):
         name = str(source.path)
-    place = options.index("--dataset") if "--dataset" in options else len(options)
-    return [*options[:place], "--dataset", name, *options[place + 2 :]]
+    return [*(option for option in options if not option.startswith("--dataset=")), "--dataset", name]
 
 
 def _lines(spec: StudySpec, model: Key, explainer: str, options: Sequence[str]) -> list[str]:

@@ -122,6 +122,7 @@ def test_advice_on_two_tables_prints_a_command_for_each(project, flows):
 
     for advice in json.loads(Path("run/results.json").read_text())["advice"]:
         assert f"--dataset {advice['dataset']}.csv " in advice["lines"][1]
+        assert advice["lines"][1].count("--dataset") == 1
         assert main(shlex.split(advice["lines"][1].replace("FLOWS", "jan.csv"))[1:]) == 0
 
 
