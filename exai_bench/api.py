@@ -268,6 +268,7 @@ def evaluate(
         decimal=decimal, encoding=encoding,
     )  # fmt: skip
     baseline = None if baseline is None else os.fspath(baseline)
+    seeds = list(seed) if isinstance(seed, Iterable) and not isinstance(seed, str) else [seed]
     specs = [
         objects.study_spec(
             model,
@@ -283,7 +284,7 @@ def evaluate(
             cache=default_folder() if cache is None else Path(cache),
             out=None if out is None else Path(out),
         )
-        for each in checked_seeds(list(seed) if isinstance(seed, Iterable) else [seed], baseline)
+        for each in checked_seeds(seeds, baseline)
     ]
     study = runs.Runs(list(map(Study, specs)), command="exai_bench.evaluate")
     messages: dict[str, str] = {}

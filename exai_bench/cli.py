@@ -225,13 +225,17 @@ def cache(arguments: Namespace) -> None:
 
 def _resolve_own_models(arguments: Namespace, metric: str) -> "StudySpec":
     """Resolve the options without a baseline. Unless models are named, keep only the project's own, if it has any."""
-    from exai_bench.study.spec import resolve
+    from exai_bench.study.spec import for_other_data, resolve
 
     options = replace(Options.parsed(arguments), metric=metric, baseline="none")
     spec = resolve(options)
     if spec.config.completed(options).model or not spec.config.models:
         return spec
-    return replace(spec, models={name: model for name, model in spec.models.items() if name in spec.config.models})
+    own = {name: model for name, model in spec.models.items() if name in spec.config.models}
+    if not own:
+        name, entry = next(iter(spec.config.models.items()))
+        raise for_other_data(name, entry["dataset"])
+    return replace(spec, models=own)
 
 
 def _with_project_defaults(arguments: Namespace) -> Options:

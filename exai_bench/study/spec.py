@@ -168,6 +168,15 @@ def with_own(built_in: Mapping[str, S], own: Mapping[str, S]) -> dict[str, S]:
     return {**{name: spec for name, spec in built_in.items() if name not in own}, **own}
 
 
+def for_other_data(model: str, dataset: str) -> InputError:
+    """Return the error for a model of the project that is asked to run without its own data set."""
+    return InputError(
+        f"The model {model!r} is for the data set {dataset}, which is not in this run. To test it on other flows, "
+        f"give --dataset {dataset} --test FILE. To move it to another data set, declare that in exai.toml as "
+        f'[datasets.NAME], and set dataset = "NAME" in [models.{model}].'
+    )
+
+
 def _with_variants(kind: str, choices: Mapping[str, S], entries: Mapping[str, Any]) -> dict[str, S]:
     """Add the entries of exai.toml that set the parameters of a `base`."""
     variants = {
@@ -193,7 +202,7 @@ def _models(
             continue
         if dataset not in (None, *selection.datasets):
             if chosen and names:
-                raise InputError(f"The model {name!r} is for the data set {dataset}, which is not in this run.")
+                raise for_other_data(name, dataset)
         elif chosen:
             own[name] = spec_of_entry(name, entry, project.project)
             columns.append(sources.ModelColumns.of(own[name]))

@@ -153,3 +153,7 @@ def test_results_of_own_code_are_never_stale(data, evaluate):
 def test_bad_input_is_refused(data, folder, call, cause):
     with pytest.raises(xb.InputError, match=cause):
         call(data)
+
+
+def test_a_seed_given_as_text_is_one_seed(evaluate, data):
+    assert [run["seed"] for run in evaluate("svm", data, metrics=["classifier"], seed="12").runs] == [12]

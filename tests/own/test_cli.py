@@ -137,3 +137,21 @@ def test_a_closed_pipe_or_a_narrow_code_page_gets_no_complaint(folder, monkeypat
 def test_no_worker_is_started_where_there_is_nothing_to_share(folder):
     assert useful_workers(resolve(Options(model="rf"))) == 0
     assert useful_workers(resolve(Options(metric="efficiency"))) == 0
+
+
+@pytest.mark.parametrize("command", [["run", "--model", "mine"], ["advise"], ["explain", "flows.csv"]])
+def test_a_model_that_is_given_other_flows_says_how_to_test_it_on_them(project, capsys, command):
+    project("models.mine.file = 'mine.joblib'")
+
+    assert main([*command, "--dataset", "flows.csv", "--label", "attack_cat"]) == 2
+    assert "--dataset office --test FILE" in capsys.readouterr().err
+
+
+def test_a_fitted_model_is_tested_on_other_flows(project, flows):
+    project("models.mine.file = 'mine.joblib'")
+    joblib.dump(DecisionTreeClassifier().fit(flows[["bytes", "jitter"]], flows.attack_cat), "mine.joblib")
+    flows.assign(jitter=flows.jitter + 1e-5)[:90].to_csv("other.csv", index=False)
+    other = ["--dataset", "office", "--test", "other.csv"]
+
+    assert main(["run", "-n", "0", "--model", "mine", "--metric", "classifier", "--out", "run", *other]) == 0
+    assert results("run")["datasets"]["office"]["test_rows"] == 90
