@@ -37,15 +37,15 @@ class Baselines:
             if accept:
                 raise InputError("A run can't be accepted into the baseline `none`. Name a file, or leave it out.")
             return cls()
-        required, named = bool(named), None if named == "project" else named
         name = f"baselines/{profile}-seed{seed}.json" if seed else f"baselines/{profile}.json"
-        path, shipped = Path(named) if named else project / "fixtures" / name, FIXTURES / name
+        path = Path(named) if named and named != "project" else project / "fixtures" / name
         if accept:
             return cls(path, Baseline(path, _read_to_extend(path)) if path.exists() else None, accept=True)
-        if required and not (named or path.exists()):
+        if named == "project" and not path.exists():
             raise InputError(f"The project has no baseline {path}. Make one with `exai-bench run --accept`.")
-        if required:
+        if named:
             return cls(path, Baseline(path, results.read_finished(path)), named=True)
+        shipped = FIXTURES / name
         has_own = os.path.lexists(path) and path.resolve() != shipped.resolve()
         return cls(
             path,

@@ -55,17 +55,18 @@ def mismatch(old: Results, new: Results, dataset: str | None = None) -> str:
     for key in ("profile", "seed"):
         if dict(old)[key] != dict(new)[key]:
             return f"it has {key} {dict(old)[key]}, and this run {dict(new)[key]}"
-    if dataset:
-        was, now = old["datasets"][dataset], new["datasets"][dataset]
-        if was["fingerprint"] != now["fingerprint"]:
-            if not (now["source"] and was["source"] == now["source"]):
-                return f"it was made from other {dataset} data{_column_changes(was['features'], now['features'])}"
-            limits = _differing(old["settings"], new["settings"], ("train_rows", "test_rows"))
-            if old["metrics"] == list(FORMAT_1_METRICS) and not limits:
-                changes = _column_changes(was["features"], now["features"])
-                return f"release 0.1.0 read the same {dataset} files differently{changes}; the changelog says how"
-            return limits
-    return ""
+    if not dataset:
+        return ""
+    was, now = old["datasets"][dataset], new["datasets"][dataset]
+    if was["fingerprint"] == now["fingerprint"]:
+        return ""
+    changes = _column_changes(was["features"], now["features"])
+    if not (now["source"] and was["source"] == now["source"]):
+        return f"it was made from other {dataset} data{changes}"
+    limits = _differing(old["settings"], new["settings"], ("train_rows", "test_rows"))
+    if old["metrics"] == list(FORMAT_1_METRICS) and not limits:
+        return f"release 0.1.0 read the same {dataset} files differently{changes}; the changelog says how"
+    return limits
 
 
 def obstacle(old: Results, was: CellResult, new: Results, cell: CellResult) -> str:

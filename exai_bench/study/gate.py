@@ -42,34 +42,10 @@ class Gate:
             raise InputError(f"The baseline {self.own.path} does not apply: {reason}.")
 
     def standing(self, cell: CellResult) -> Standing:
-        """Return what the first baseline that has this cell says of it."""
+        """Return what the user's baseline says of a cell or, if it says nothing, what the package's does."""
         for baseline in self.baselines:
-            old, was = baseline.results, measurement(baseline.results, cell)
-            if not was and self._is_newer(cell, old) and (baseline is self.own or self._covers(old, cell)):
-                self.not_gated.add(cell["metric"])
-                return Standing(not_gated=True)
-            if was and (reason := obstacle(old, was, self.results, cell)):
-                if baseline is self.own:
-                    if not other_setting(old, was, self.results, cell) and self._reasons_hold(cell):
-                        self.compared[baseline.path] += 1
-                        return Standing(was, retrained=True)
-                    self.obstacles[reason] += 1
-                    return Standing(obstacle=reason)
-                self.passed_over.add(reason)
-            elif was and not cell["watched"]:
-                return Standing(
-                    was if cell["model"] or cell["explainer"] or "model" not in self.spec.narrowed else None
-                )
-            elif counterpart(old, self.results, cell):
-                self.compared[baseline.path] += 1
-                check = DriftCheck(old, self.results, self.spec.thresholds, self.spec.gate_seconds)
-                change = check.change(cell)
-                retrained = change and change.drifted and change.cause != "explainer"
-                if retrained and baseline is self.own and self._reasons_hold(cell):
-                    return Standing(was, retrained=True)
-                if change and change.attributions:
-                    self.moved[" ".join(axes(cell)[:3])] = change
-                return Standing(was, change)
+            if found := self._standing_in(baseline, cell):
+                return found
         return Standing(accepting=self.spec.baselines.accept)
 
     def missing(self, metrics: Collection[str]) -> list[Key]:
@@ -87,6 +63,7 @@ class Gate:
 
     def summary(self) -> GateResult:
         """Say what was compared, and why the gate fails if it does."""
+        self._pin_alerts()
         lines = [*self._alert_lines(), *(line for each in self.baselines for line in unknown_metrics(each.results))]
         shipped = self.spec.baselines.shipped
         if shipped and self.compared[shipped.path]:
@@ -112,16 +89,60 @@ class Gate:
         lines.append(f"Compared with the baseline {name}: {compared} of its {held} cells.")
         if added := [label(c) for c in all_cells(self.results) if c["watched"] and not find(all_cells(old), c)]:
             lines.append(f"Cells that it lacks, and so does not gate: {len(added)}, such as {added[0]}.")
-        problem = ""
+        return {"compared": compared, "lines": lines, "problem": self._problem(self.own)}
+
+    def _problem(self, own: Baseline) -> str:
+        """Say why the gate fails as a whole. The text is empty if it doesn't."""
+        remedy = "Accept this run if it is as it should be, or give --baseline none to run without the gate."
         if self.obstacles:
             reason, count = self.obstacles.most_common(1)[0]
-            problem = f"{count} cells can't be compared with the baseline {name}, as {reason}."
-        elif not compared:
-            reason = self._never_applies(self.own.results) or "it has none of the cells that this run measured"
-            problem = f"Nothing was compared with the baseline {name}, as {reason}."
-        if problem:
-            problem += " Accept this run if it is as it should be, or give --baseline none to run without the gate."
-        return {"compared": compared, "lines": lines, "problem": problem}
+            return f"{count} cells can't be compared with the baseline {own.path.name}, as {reason}. {remedy}"
+        if not self.compared[own.path]:
+            reason = self._never_applies(own.results) or "it has none of the cells that this run measured"
+            return f"Nothing was compared with the baseline {own.path.name}, as {reason}. {remedy}"
+        return ""
+
+    def _standing_in(self, baseline: Baseline, cell: CellResult) -> Standing | None:
+        """Return what one baseline says of a cell, or None if it says nothing."""
+        old = baseline.results
+        if (was := measurement(old, cell)) is None:
+            return self._without_measurement(baseline, cell)
+        if reason := obstacle(old, was, self.results, cell):
+            return self._with_obstacle(baseline, was, cell, reason)
+        if not cell["watched"]:  # it was skipped, as an analysis across models may be if the user names only some
+            on_purpose = not (cell["model"] or cell["explainer"]) and "model" in self.spec.narrowed
+            return Standing() if on_purpose else Standing(was)
+        return self._compare(baseline, was, cell) if counterpart(old, self.results, cell) else None
+
+    def _without_measurement(self, baseline: Baseline, cell: CellResult) -> Standing | None:
+        """Excuse a cell that the baseline lacks if its check is newer than the baseline."""
+        if self._is_newer(cell, baseline.results) and (baseline is self.own or self._covers(baseline.results, cell)):
+            self.not_gated.add(cell["metric"])
+            return Standing(not_gated=True)
+        return None
+
+    def _with_obstacle(self, baseline: Baseline, was: CellResult, cell: CellResult, reason: str) -> Standing | None:
+        """Pass over the package's baseline. The user's fails the cell, unless just its data is new and reasons hold."""
+        if baseline is not self.own:
+            self.passed_over.add(reason)
+            return None
+        if not other_setting(baseline.results, was, self.results, cell) and self._reasons_hold(cell):
+            self.compared[baseline.path] += 1
+            return Standing(was, retrained=True)
+        self.obstacles[reason] += 1
+        return Standing(obstacle=reason)
+
+    def _compare(self, baseline: Baseline, was: CellResult, cell: CellResult) -> Standing:
+        """Compare the figures. A drift that the model or its data caused is excused if the reasons hold."""
+        self.compared[baseline.path] += 1
+        change = DriftCheck(baseline.results, self.results, self.spec.thresholds, self.spec.gate_seconds).change(cell)
+        assert change
+        retrained = change.drifted and change.cause != "explainer"
+        if retrained and baseline is self.own and self._reasons_hold(cell):
+            return Standing(was, retrained=True)
+        if change.attributions:
+            self.moved[" ".join(axes(cell)[:3])] = change
+        return Standing(was, change)
 
     def _reasons_hold(self, cell: CellResult) -> bool:
         """Tell whether the user lets a changed model pass, and no more of the cell's alerts changed than they allow."""
@@ -149,14 +170,17 @@ class Gate:
                 self.alerts[who] = getattr(error, "shareable", str(error)).rstrip(".")
         return self.alerts[who]
 
-    def _alert_lines(self) -> Iterator[str]:
-        """Pin alerts for a new baseline, or where they tell what has changed, and describe what did."""
+    def _pin_alerts(self) -> None:
+        """Pin alerts for a new baseline, or where they tell what has changed."""
         for cell in all_cells(self.results):
             if cell["watched"] and (model := cell["model"]) and cell["explainer"]:
                 who, users = axes(cell)[:3], self.spec.models[model].custom or cell["dataset"] not in BUILT_IN
                 drifted = cell["verdict"] == "drifted" and who in self.pinned
                 if self.limit or drifted or (self.spec.baselines.accept and users):
                     self._pin(*who)
+
+    def _alert_lines(self) -> Iterator[str]:
+        """Describe how the pinned alerts have changed."""
         for who, found in sorted(self.alerts.items()):
             if isinstance(found, ChangedAlerts):
                 yield f"{' '.join(who)}: {found}." + (f" The limit is {self.limit:.0%}." if self.limit else "")
@@ -169,6 +193,7 @@ class Gate:
             yield "reasons_changed has no effect, as the baseline pins no alerts. Accept a run to pin them."
 
     def _never_applies(self, old: Results) -> str:
+        """Say why no cell of this run can be compared with a baseline. The text is empty if one may be."""
         shared = [name for name in self.results["datasets"] if name in old["datasets"]]
         if not shared:
             return f"it has the data {', '.join(old['datasets'])}, and this run {', '.join(self.results['datasets'])}"
@@ -185,6 +210,7 @@ class Gate:
         return has_others and not mismatch(old, self.results, cell["dataset"])
 
     def _is_newer(self, cell: CellResult, old: Results) -> bool:
+        """Tell whether the cell's check was added or redefined after the baseline was made."""
         versions = {each.get("version", 1) for each in all_cells(old) if each["metric"] == cell["metric"]}
         return cell["metric"] not in old["metrics"] or bool(versions - {cell.get("version", 1)})
 

@@ -56,32 +56,38 @@ class Selection:
         Columns then get the order that they have in the baseline, unless a model relies on their order in the table.
         """
         fitted, models = Selection(dict(self.datasets), list(self.notices)), list(models)
-        by_position = set()
-        for dataset, source in self.datasets.items():
-            shared: set[str] | None = None
-            for model, model_dataset, columns in models:
-                if columns is None or model_dataset not in (None, dataset):
-                    continue
-                if isinstance(source, Source) and shared is None:
-                    fitted.datasets[dataset] = source = source.allowing_no_labels()
-                if (suited := _with_columns(source, list(columns)) if columns else source) is None:
-                    continue
-                name = dataset
-                if shared is None:
-                    shared, fitted.datasets[dataset] = set(map(loose, columns)), suited
-                    if suited is not source:
-                        fitted.notices.append(f"{dataset} has the columns that the model {model} takes.")
-                elif shared != set(map(loose, columns)) and dataset != "synthetic":
-                    name = f"{dataset}-for-{model}"
-                    fitted.datasets[name], fitted.copies[name] = replace(suited, name=name), (dataset, model)
-                if not columns:
-                    by_position.add(name)
+        by_position: set[str] = set()
+        for dataset in self.datasets:
+            insisting = [each for each in models if each.columns is not None and each.dataset in (None, dataset)]
+            by_position |= fitted._fit(dataset, insisting)
         for name, source in fitted.datasets.items():
             if not fitted.has_labels(name):
                 fitted.notices.append(f"{name} has no labels, so only fitted models are run on it.")
             if isinstance(source, Source) and not source.generated and name not in by_position:
                 fitted.datasets[name] = replace(source, order=baselines.features_of(name))
         return fitted
+
+    def _fit(self, dataset: str, models: list[ModelColumns]) -> set[str]:
+        """Fit one data set to its models. Return those of it and its copies whose columns a model takes by position."""
+        source = self.datasets[dataset]
+        if models and isinstance(source, Source):
+            self.datasets[dataset] = source = source.allowing_no_labels()
+        first: set[str] | None = None  # the columns of the first model that the data suits
+        by_position = set()
+        for model in models:
+            name, columns = dataset, list(model.columns or ())
+            if (suited := _with_columns(source, columns) if columns else source) is None:
+                continue
+            if first is None:
+                first, self.datasets[dataset] = set(map(loose, columns)), suited
+                if suited is not source:
+                    self.notices.append(f"{dataset} has the columns that the model {model.model} takes.")
+            elif first != set(map(loose, columns)) and dataset != "synthetic":
+                name = f"{dataset}-for-{model.model}"
+                self.datasets[name], self.copies[name] = replace(suited, name=name), (dataset, model.model)
+            if not columns:
+                by_position.add(name)
+        return by_position
 
 
 def data_folder(named: str | os.PathLike[str] | None) -> Path:
@@ -150,7 +156,7 @@ def _adjusted(sources: list[Source], options: Options) -> list[Source]:
 def _with_columns(source: Data, columns: list[str]) -> Data | None:
     """Return the data with just a model's columns, or None if it lacks one. The model's own cells will name that."""
     if isinstance(source, Source):
-        return replace(source, columns=tuple(columns)) if not source.generated and source.has_columns(columns) else None
+        return replace(source, columns=tuple(columns)) if source.has_columns(columns) else None
     groups = {str(column): name for name, origin in source.origins.items() for column in origin.dummies}
     found = {groups.get(column) or match(column, source.features) for column in columns}
     if source.planted:  # the planted answers need all features
