@@ -183,7 +183,7 @@ class AlertExplainer:
         values = np.empty(len(rows), object)
         for column in np.unique(columns):
             feature, chosen = self.data.features[column], columns == column
-            name = self.data.origins[feature].name if feature in self.data.origins else feature
+            name = self.data.origin(feature).name
             if name in frame.columns:
                 values[chosen] = frame[name].to_numpy(object)[rows[chosen]]
             elif categories := self.data.categories.get(feature):

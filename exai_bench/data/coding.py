@@ -17,6 +17,7 @@ MISSING = "(missing)"  # the category of an empty cell
 UNSEEN = "(unseen)"  # stands for any category that the data set doesn't have
 NONE_SET = "(none)"  # the category of a one-hot group in which no column is set
 ALSO = " + "  # joins the values of a one-hot group in which several columns are set
+TRUTH_NAMES = {True: "True", False: "False", None: MISSING}  # the categories of a column of truth values
 LARGEST = float(np.finfo(np.float32).max)  # many models work in single precision, where anything larger is infinite
 BLOCK_ROWS = 10_000
 
@@ -181,7 +182,7 @@ class RowEncoder:
             if origin.dummies:
                 text = one_hot_category(list(origin.dummies.values()), np.array([truth(_text(cell)) for cell in row]))
             elif str(origin.dtype).startswith("bool"):
-                text = {True: "True", False: "False", None: MISSING}[truth(text)]
+                text = TRUTH_NAMES[truth(text)]
             if text not in codes and (spelled := canonical(text)) in codes:
                 text = spelled
             yield MISSING if text not in codes and tidy(text).lower() in NO_VALUE else text

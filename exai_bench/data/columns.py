@@ -13,7 +13,7 @@ import pyarrow as pa
 from exai_bench.arrays import Bools, Floats
 from exai_bench.data import exclusions
 from exai_bench.data.cells import as_numbers, as_text, per_value
-from exai_bench.data.coding import MISSING, NONE_SET, one_hot_category
+from exai_bench.data.coding import MISSING, NONE_SET, TRUTH_NAMES, one_hot_category
 from exai_bench.data.known import KNOWN, DatasetSpec
 from exai_bench.data.rows import Labels
 from exai_bench.data.source import Source
@@ -71,7 +71,7 @@ class ColumnSchema:
         if kind == "text":
             return MISSING if not tidy(text) else text if self.exact else tidy(text)
         if kind == "bool":
-            return {True: "True", False: "False", None: MISSING}[_truth(text, where)]
+            return TRUTH_NAMES[_truth(text, where)]
         return MISSING if _is_missing(text) else canonical(text)
 
 

@@ -124,6 +124,10 @@ class Dataset:
         ]
         return sorted(found, key=lambda each: -each.score)
 
+    def origin(self, feature: str) -> Origin:
+        """Return a feature's name and type in its table. Generated data has none, so its names are its own."""
+        return self.origins.get(feature) or Origin(feature)
+
     def select(self, columns: Sequence[int]) -> "Dataset":
         """Return the same rows with only these columns."""
         arrays = {name: getattr(self, name) for name in ("X_train", "X_test", "missing_train", "missing_test")}
@@ -201,7 +205,7 @@ class Dataset:
 
     @property
     def _origins(self) -> list[Origin]:
-        return [self.origins.get(name) or Origin(name) for name in self.features]
+        return list(map(self.origin, self.features))
 
     @cached_property
     def _encoder(self) -> RowEncoder:

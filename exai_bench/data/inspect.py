@@ -55,7 +55,7 @@ def _classes(data: Dataset) -> list[str]:
 
 def _feature(data: Dataset, name: str) -> str:
     flag = " (an identifier, used on request)" if name in data.identifiers else ""
-    if name in data.origins and (dummies := data.origins[name].dummies):
+    if dummies := data.origin(name).dummies:
         flag = f" (from {len(dummies):,} one-hot columns)"
     if kinds := data.categories.get(name):
         return f"category, {len(kinds):,} values: {', '.join(kinds[:5])}{', ...' if len(kinds) > 5 else ''}{flag}"

@@ -225,8 +225,7 @@ def stream_rows(tables: Iterable[Table], like: Dataset) -> Iterator[pd.DataFrame
 
     Numbers are parsed as in loading, and nothing is filled in. The index counts the data rows from 0.
     """
-    origins = [(like.origins.get(name) or Origin(name), name in like.categories) for name in like.features]
-    is_text = {column: text for origin, text in origins for column in origin.columns}
+    is_text = {column: name in like.categories for name in like.features for column in like.origin(name).columns}
     start = 0
     for table in tables:
         label = match(like.label, table.columns) if like.label else None

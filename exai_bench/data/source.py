@@ -174,10 +174,13 @@ class Source:
             yield tables.Partition(table, file.partition) if file.partition else table
 
     def _official_split(self, path: Path) -> tuple[list[File], list[File]] | None:
-        found = [file for file in listing(path) if file.name.suffix in (TEXT, *SUFFIXES)]
+        """Return the training and the test file of a published set, if the folder or archive has its own split."""
+        if self.label is not None or (files := listing(path)) == [File(path)]:
+            return None
+        found = [file for file in files if file.name.suffix in (TEXT, *SUFFIXES)]
         found.sort(key=lambda file: file.name.suffix != TEXT)
         for spec in KNOWN.values():
-            if spec.split is None or self.label is not None or listing(path) == [File(path)]:
+            if spec.split is None:
                 continue
             train, test = ([f for f in found if f.name.stem == Path(name).stem.lower()][:1] for name in spec.split)
             if train and (test or self.test):

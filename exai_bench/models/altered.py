@@ -56,7 +56,7 @@ class Reshaped(Converted):
 
     def __init__(self, model: Model, convert: Callable[[Floats], Floats], feature_of: Ints) -> None:
         super().__init__(model, convert)
-        self.feature_of, self.notes, self.anomalous = feature_of, model.notes, model.anomalous
+        self.notes, self.anomalous = model.notes, model.anomalous
         self._show_parts(feature_of)
         if final := model.final:
             self.final = replace(final, encode=self._after(final.encode), feature_of=feature_of[final.feature_of])
@@ -72,7 +72,7 @@ class Blinded(Converted):
     def __init__(self, model: Model, columns: Ints, constants: Floats, *, retrained: bool) -> None:
         self.blind = partial(with_constants, columns=columns, constants=constants)
         super().__init__(model, self.blind)
-        self.columns, self.constants, self.retrained = columns, constants, retrained
+        self.retrained = retrained
         if retrained:
             self._show_parts()
 

@@ -67,8 +67,7 @@ class Inputs:
         return [f"It gets {coded} as the data set's codes, which is right only if it was trained on the same codes."]
 
     def _origin(self, column: int) -> Origin:
-        name = self.data.features[column]
-        return self.data.origins.get(name) or Origin(name)
+        return self.data.origin(self.data.features[column])
 
     def _is_whole(self, column: int) -> bool:
         is_integer = str(self._origin(column).dtype).lower().startswith(("int", "uint"))

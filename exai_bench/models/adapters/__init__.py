@@ -48,8 +48,10 @@ def _parts(model: Any) -> list[Any]:
         return [*(step for _, step in model.steps[:-1] if hasattr(step, "transform")), model.steps[-1][1]]
     if kind in SEARCHES:
         return [model.best_estimator_]
-    if kind in (*THRESHOLDS, "FrozenEstimator"):
-        return [getattr(model, "estimator_", model.estimator) if kind in THRESHOLDS else model.estimator]
+    if kind in THRESHOLDS:
+        return [getattr(model, "estimator_", model.estimator)]
+    if kind == "FrozenEstimator":
+        return [model.estimator]
     return []
 
 

@@ -103,7 +103,8 @@ def _stored_categories(booster: Any) -> dict[int, Any]:
 
 def require_categories(name: str, info: EstimatorInfo) -> None:
     """Refuse an XGBoost model that would code its categories by the table at hand, which may lack one."""
-    booster = getattr((info.last or info).estimator, "get_booster", lambda: (info.last or info).estimator)()
+    estimator = (info.last or info).estimator
+    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
     if info.steps or not info.columns or "c" not in (getattr(booster, "feature_types", None) or ()):
         return
     if not _stored_categories(booster):
