@@ -37,6 +37,8 @@ class AlertExplainer:
     def __init__(self, context: Context) -> None:
         self.name = context.explainer.name
         self._refusals: dict[int, bool] = {}
+        if extra := context.model.extra_classes:  # a flow gets the model's own class, even if the data has no such row
+            context = replace(context, data=replace(context.data, classes=[*context.data.classes, *extra]))
         self._set_up(context)
         with one_thread():
             self._warm_up()

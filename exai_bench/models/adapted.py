@@ -89,16 +89,16 @@ class CustomModel(Model):
 
     def decide(self, X: Floats, probabilities: Floats) -> Ints:
         known = self.class_of[self.class_of != LEFT_OUT]
-        likeliest = known[probabilities[:, known].argmax(axis=1)]  # a tie goes to the model's first class
         if self.threshold and self.threshold.spread is None:
             return self.class_of[(probabilities[:, self.class_of[1]] > self.threshold.value).astype(int)]
         if self.asks_predict and len(X):
             chosen = self._own_predictions(X)
-        elif len(set(known)) < len(known):  # the likeliest of its labels need not be in the likeliest class
+        elif len(set(known)) < len(self.class_of):  # its likeliest label need not be in the likeliest class
             chosen = self.class_of[self.own_probabilities(X).argmax(axis=1)]
         else:
-            return likeliest
-        return np.where(chosen == LEFT_OUT, likeliest, chosen)
+            return known[probabilities[:, known].argmax(axis=1)]  # a tie goes to the model's first class
+        attacks = known[known != self.encode.data.normal]  # a class that the data lacks is still an alert
+        return np.where(chosen == LEFT_OUT, attacks[probabilities[:, attacks].argmax(axis=1)], chosen)
 
     def require_repeatable(self, X: Floats) -> None:
         """Refuse a model whose answer for a row is not always the same, as no explanation could add up to it."""
@@ -119,7 +119,6 @@ class CustomModel(Model):
         own = self.own_probabilities(X)
         if self.info.labels and not self.asks_predict:
             self.asks_predict = not np.array_equal(self._own_predictions(X), self.decide(X, own @ self.merge))
-            self.asks_predict &= LEFT_OUT not in self.class_of
         with suppress(Exception):  # a model whose parts don't work apart stays a black box
             self._open(X, own)
         self.predict(X[:2])

@@ -56,7 +56,7 @@ class Reshaped(Converted):
 
     def __init__(self, model: Model, convert: Callable[[Floats], Floats], feature_of: Ints) -> None:
         super().__init__(model, convert)
-        self.notes, self.anomalous = model.notes, model.anomalous
+        self.notes, self.anomalous, self.extra_classes = model.notes, model.anomalous, model.extra_classes
         self._show_parts(feature_of)
         if final := model.final:
             self.final = replace(final, encode=self._after(final.encode), feature_of=feature_of[final.feature_of])

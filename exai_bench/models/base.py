@@ -57,6 +57,7 @@ class Model(ABC):
     internals: ModelInternals | None = None  # a black box has none
     final: FinalStep | None = None  # if its transforms work column by column
     anomalous: int | None = None  # the class of alerts, if it is an anomaly detector
+    extra_classes: Sequence[str] = ()  # those that it knows and the data lacks
     notes: Sequence[str] = ()  # sentences that belong beside its results
     provenance: "Provenance | None" = None  # set by `exai_bench.train`
 

@@ -131,17 +131,22 @@ def _are_numbers(classes: Sequence[Any] | None) -> bool:
     return classes is None or list(map(key, classes)) == list(range(len(classes)))
 
 
+def extra_classes(classes: Sequence[Any] | None, class_of: Ints) -> list[str]:
+    """Name the model's classes that the data lacks."""
+    return [str(label) for label, index in zip(classes or (), class_of, strict=False) if index == LEFT_OUT]
+
+
 def class_notes(classes: Sequence[Any] | None, class_of: Ints, predicted: Ints, data: Dataset) -> list[str]:
     """Describe how the model's classes differ from the data's. `predicted` is its likeliest output per test row."""
     notes = []
     if data.labelled and _are_numbers(classes) and not np.array_equal(by_name(classes or (), data), class_of):
         order = ", ".join(data.classes[each] for each in class_of)
         notes.append(f"It does not name its classes. They are read as {order}, in that order.")
-    if extra := [str(label) for label, index in zip(classes or (), class_of, strict=False) if index == LEFT_OUT]:
+    if extra := extra_classes(classes, class_of):
         notes.append(
             f"It knows classes that the data lacks ({', '.join(extra)}), and predicts one for "
             f"{np.mean(class_of[predicted] == LEFT_OUT):.1%} of the test rows. There, the likeliest of the data's "
-            "classes counts as its prediction."
+            "attack classes counts as its prediction."
         )
     if lacking := [label for index, label in enumerate(data.classes) if index not in class_of]:
         notes.append(f"It does not know {', '.join(lacking)}, so it gets all rows of that kind wrong.")

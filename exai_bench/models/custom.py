@@ -133,6 +133,7 @@ class Wrapper:
                 predicted = trial.probabilities[: len(y)].argmax(axis=1)
                 class_of = classes.fitting_order(self.name, orders, predicted, y, data, declared=named)
         model = CustomModel(self.name, trial.info, trial.inputs, class_of, trial.threshold).verified(X)
+        model.extra_classes = classes.extra_classes(own, class_of)
         likeliest = model.own_probabilities(data.X_test).argmax(axis=1)
         model.notes = [*classes.class_notes(own, class_of, likeliest, data), *trial.inputs.notes(), *trial.info.notes]
         if data.labelled and _is_near_chance(model.predict(X[: len(y)]), y):

@@ -52,6 +52,27 @@ def test_a_category_that_only_the_model_knows_reaches_it(flows, data, pipeline):
     assert set(zip(found.feature, found.value, strict=True)) == {("proto", "icmp")}
 
 
+@pytest.mark.parametrize(("explainer", "one_hot"), [("shap", False), ("lime:samples=300", False), ("ablation", True)])
+def test_a_class_that_only_the_model_knows_is_an_alert_with_its_own_reasons(flows, explainer, one_hot):
+    from sklearn.ensemble import RandomForestClassifier
+
+    columns = ["bytes", "ttl", *(["proto_tcp", "proto_udp"] if one_hot else [])]
+    flows = pd.get_dummies(flows, columns=["proto"]).replace({"attack_cat": {"normal": "benign"}})
+    worms = flows[flows.attack_cat == "benign"][:40].assign(ttl=255, attack_cat="worm")
+    trained_on, table = pd.concat([flows, worms]), pd.concat([flows, worms[:3]])  # too few to be kept
+    model = RandomForestClassifier(10, max_features=None, random_state=0)
+    model.fit(trained_on[columns], trained_on.attack_cat)
+    ready = xb.explainer(explainer, model, table, label="attack_cat")
+    found = ready.reasons(worms[:5], top=1)
+
+    assert list(found.prediction) == ["worm"] * 5
+    assert list(ready.is_alert(trained_on)) == list(model.predict(trained_on[columns]) != "benign")
+    assert explainer.startswith("lime") or set(found.feature[found.attribution > 0.5]) == {"ttl"}
+
+    data = xb.load(table, label="attack_cat", columns=columns)
+    assert data.normal not in xb.explain("random", model, data, data.encode(worms)).classes
+
+
 def test_a_missing_number_reaches_a_model_that_takes_it_and_is_filled_for_others(flows, data, detector):
     from lightgbm import LGBMClassifier
 
