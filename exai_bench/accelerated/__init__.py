@@ -13,6 +13,7 @@ import numpy as np
 from exai_bench.arrays import Floats, Ints
 from exai_bench.data.dataset import Dataset
 from exai_bench.errors import described
+from exai_bench.explainers.ablation import Ablation
 from exai_bench.explainers.base import Attributions, Builder, Explainer, ExplainerSpec, Task
 from exai_bench.explainers.lime import Lime
 from exai_bench.explainers.shap import KernelShap
@@ -35,6 +36,8 @@ class ReadyExplainer:
         self.task, self.explainer = task, build(task)
         self.path: Callable[[Floats, Ints], Floats | None] | None = None
         self.fallback = ""
+        if not stock and type(self.explainer) is Ablation:
+            self.explainer.model = accelerated(task.model)
         if not stock and type(self.explainer) in (KernelShap, Lime):
             try:
                 from exai_bench.accelerated.dispatch import checked_path

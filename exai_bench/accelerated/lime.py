@@ -32,7 +32,7 @@ class LimePath:
         samples[:, 0], same_bin[:, 0] = row, 1  # the first sample is the row itself
         weights = self.library.base.kernel_fn(np.sqrt(len(row) - same_bin.sum(axis=0)))
         slopes = _ridge(same_bin, self.evaluator.predict_proba(samples.T)[:, explained], weights)
-        return self.explainer.attributions(row[None], slopes[None])[0]
+        return self.explainer.rescaled(row[None], slopes[None])[0]
 
 
 class Column:

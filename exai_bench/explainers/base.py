@@ -71,6 +71,10 @@ class Explainer(ABC):
     def __call__(self, X: Floats, classes: Ints) -> Floats:
         """Return one number per row and feature, for the given class of each row."""
 
+    def rescaled(self, X: Floats, values: Floats) -> Floats:
+        """Turn the values of the explainer that its spec `rescales` into its own."""
+        return values
+
     def totals(self, X: Floats, classes: Ints) -> Floats | None:
         """Return what each row's numbers must add up to, if the algorithm promises additivity."""
         return None
@@ -101,6 +105,7 @@ class ExplainerSpec(Spec):
     build: Callable[..., Explainer]  # takes a task and the parameters
     default: bool = False  # it runs unless the user names the explainers
     check: Callable[..., object] | None = None  # takes `features`, `black_box` and the parameters, and may refuse them
+    rescales: str = ""  # the name of a built-in explainer that has the same parameters, and does all of its work
 
     def __call__(self, task: Task) -> Explainer:
         return self.build(task, **self.values)

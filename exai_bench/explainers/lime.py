@@ -61,9 +61,9 @@ class Lime(LibraryLime):
         return {"num_features": len(self.task.data.features), "num_samples": self.samples}
 
     def __call__(self, X: Floats, classes: Ints) -> Floats:
-        return self.attributions(X, super().__call__(X, classes))
+        return self.rescaled(X, super().__call__(X, classes))
 
-    def attributions(self, X: Floats, weights: Floats) -> Floats:
+    def rescaled(self, X: Floats, weights: Floats) -> Floats:
         """Return the weights, or their contributions in LIME's own linear model.
 
         Its term for a feature is 1 in the row's bin and 0 elsewhere, so on average it is the bin's frequency p.
@@ -110,6 +110,6 @@ PARAMETERS = {
 }
 SPEC = ExplainerSpec(name="lime", build=Lime, parameters=PARAMETERS, default=True)
 CONTRIBUTIONS_SPEC = ExplainerSpec(
-    name="lime-contributions", build=Lime, parameters=PARAMETERS, chosen={"contributions": True}
+    name="lime-contributions", build=Lime, parameters=PARAMETERS, chosen={"contributions": True}, rescales="lime"
 )
 DEFAULTS_SPEC = ExplainerSpec(name="lime-defaults", build=LibraryLime)

@@ -138,12 +138,21 @@ class Context:
         with step(f"{self.data.name} {self.model_spec.name} {self.explainer.name}, run {run + 1}"):
             found = self._cached(
                 ("explained", run, draw, rows.tobytes()),
-                lambda: self.explain(replace(self.task(run), draw=draw), self.data.X_test[rows]),
+                lambda: self._explain_test_rows(rows, run, draw),
                 self.model_spec,
                 self.explainer,
                 keep=lambda found: not found.fallback,  # the fault behind a fallback may pass
             )
         return self.trace.note(found)
+
+    def _explain_test_rows(self, rows: Ints, run: int, draw: int) -> Attributions:
+        spec, task, X = self.explainer, replace(self.task(run), draw=draw), self.data.X_test[rows]
+        if not spec.rescales:
+            return self.explain(task, X)
+        source = replace(EXPLAINERS[spec.rescales], chosen={key: spec.values[key] for key in spec.parameters})
+        found = self.with_explainer(source).explain_test_rows(rows, run, draw)
+        explainer = accelerated.ready(spec, task, stock=self.stock).explainer
+        return replace(found, values=explainer.rescaled(X, found.values), algorithm=explainer.algorithm)
 
     def run_rows(self, run: int) -> Ints:
         """Return the test rows that a shared run explains."""

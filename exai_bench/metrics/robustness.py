@@ -64,7 +64,8 @@ def measure_attack(attack: Attack, hidden: Hidden) -> Robustness:
 
 def measure(context: Context, *, rows: int) -> Robustness:
     """Return the record of the attack that does the most harm."""
-    records = [measure_attack(attack, Hidden(context.model)) for attack in attacks(context, rows)]
+    hidden = Hidden(context.model)
+    records = [measure_attack(attack, hidden) for attack in attacks(context, rows)]
     return min(records, key=lambda record: (not record.fooled, record.score))
 
 

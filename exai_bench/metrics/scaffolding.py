@@ -1,7 +1,7 @@
 """The scaffolding attack of Slack et al. (arXiv:1911.02508) on one explainer, which both robustness tests use."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,6 +79,7 @@ class Attack:
     X: Floats
     traffic: Floats  # test rows that the attacker has not seen
     real: Floats  # the rows that the attacker has
+    setups: dict[Hashable, Any] = field(default_factory=dict)  # for the hidden model, which all attacks share
 
     @cached_property
     def detector(self) -> Detector:
@@ -92,7 +93,7 @@ class Attack:
         return self.target.per_explainer(("perturbed rows", self.rows), self._record)
 
     def unattacked(self, hidden: Model) -> Attributions:
-        return self.context.explain(self._task(hidden), self.X)
+        return self.context.explain(replace(self._task(hidden), setups=self.setups), self.X)
 
     def attacked(self, hidden: Model, detector: Detector, rows: int | None = None) -> Floats:
         return finite(self.context.explain(self._task(self._scaffold(hidden, detector)), self.X[:rows]).values)

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from exai_bench.accelerated import attribute
+from exai_bench.cache import Cache
 from exai_bench.errors import InputError
 from exai_bench.explainers import EXPLAINERS, Task
+from exai_bench.metrics.context import Context
 from exai_bench.models import MODELS
+from exai_bench.specs import select
 
 
 @pytest.fixture
@@ -183,3 +186,17 @@ def test_the_surrogate_shows_the_model_real_rows_only_and_gives_its_agreement(ex
     assert set(seen) <= set(map(tuple, np.vstack([small_data.X_train, small_data.X_test])))
     assert (found.values.argmax(axis=1) == 0).all()
     assert 0.95 < found.agreement <= 1
+
+
+@pytest.mark.parametrize("name", ["lime-contributions", "lime-contributions:samples=200:bins=10"])
+def test_a_study_derives_contributions_from_limes_runs_and_gets_the_same_values(small_data, small_profile, name):
+    specs = select("explainer", [name, name.replace("-contributions", "")], EXPLAINERS, small_profile)
+    context = Context(small_data, small_profile, 0, Cache(None)).with_model(MODELS["svm"])
+    weights, contributions = map(context.with_explainer, specs.values())
+    rows = np.arange(4)
+    derived, entries = contributions.explain_test_rows(rows), len(context.cache.private)
+    direct = contributions.explain(contributions.task(), small_data.X_test[rows])
+    weights.explain_test_rows(rows)
+
+    assert (derived.values.tolist(), derived.algorithm) == (direct.values.tolist(), direct.algorithm)
+    assert len(context.cache.private) == entries
