@@ -25,6 +25,7 @@ addopts = -p xdist -p benchmark -p exai_bench.plugin -p no:cacheprovider --nocon
 filterwarnings = ignore
 """
 WORKER_BYTES = 2e9
+WORKER_CELLS = 12  # of one model, that make up for a worker's start
 
 
 class Terminal:
@@ -71,11 +72,11 @@ def run_study(options: Options, workers: int | None, command: str) -> int:
 
 
 def useful_workers(spec: StudySpec) -> int:
-    """Return as many workers as there are cores, memory and models for. A single worker would only slow the start."""
+    """Return as many workers as there are cores, memory and work for. A single worker would only slow the start."""
     from joblib import cpu_count
 
-    shared_out = (key for metric in spec.metrics if not METRICS[metric].timed for key in spec.keys(metric))
+    shared_out = [key for metric in spec.metrics if not METRICS[metric].timed for key in spec.keys(metric)]
     models = {(key.dataset, key.model) for key in shared_out if key.model}
     memory = int(psutil.virtual_memory().available // WORKER_BYTES)
-    workers = min(cpu_count(only_physical_cores=True), memory, len(models))
+    workers = min(cpu_count(only_physical_cores=True), memory, max(len(models), len(shared_out) // WORKER_CELLS))
     return workers if workers > 1 else 0
