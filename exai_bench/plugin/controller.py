@@ -18,6 +18,7 @@ from exai_bench.plugin.distributed import host_name
 from exai_bench.plugin.timing import Timings
 from exai_bench.runs import Runs, write
 from exai_bench.study.cell import Study, unmeasured
+from exai_bench.study.forecast import forecast
 from exai_bench.study.results import FAILING, CellResult
 from exai_bench.study.run import Run
 from exai_bench.study.spec import Key
@@ -55,14 +56,16 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, bool]:
-        try:
-            yield
-        except Interrupted:  # xdist raises this for -x too, which would give the exit status of Ctrl-C
-            session.shouldstop = session.shouldstop or (not session.shouldfail and self.xdist.shouldstop)
-        self._stop_if_asked()
-        if self.xdist:
-            self.timings.enable()
-            self._run_last_tests()
+        workers = self.runs.first.results["machine"]["workers"]
+        with forecast(self.runs.first.study, lambda: [self.keys[test] for test in self.pending.copy()], workers):
+            try:
+                yield
+            except Interrupted:  # xdist raises this for -x too, which would give the exit status of Ctrl-C
+                session.shouldstop = session.shouldstop or (not session.shouldfail and self.xdist.shouldstop)
+            self._stop_if_asked()
+            if self.xdist:
+                self.timings.enable()
+                self._run_last_tests()
         for seed, run in self.runs.by_seed.items():
             self._close_gate(run, seed if len(self.runs.by_seed) > 1 else None)
         return True

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from tqdm import tqdm
 
 from exai_bench import environment
 from exai_bench.metrics import METRICS
 from exai_bench.paths import BENCHMARKS
-from exai_bench.progress import QUIET_SECONDS
 from exai_bench.study import baseline, results, summaries
 from exai_bench.study.cell import Cell, Outcome, Study, unmeasured
+from exai_bench.study.forecast import forecast
 from exai_bench.study.gate import Gate
 from exai_bench.study.results import CellResult, Results, axes
 from exai_bench.study.spec import Key
@@ -123,8 +122,10 @@ class Run:
         """Measure every cell of the spec in this process, and finish the run."""
         keys = [key for metric in self.spec.metrics for key in self.spec.keys(metric)]
         keys.sort(key=lambda key: (METRICS[key.metric].reads_rankings, key.id))  # a model's cells stay together
-        for key in tqdm(keys, unit="cell", delay=QUIET_SECONDS, leave=False):
-            self.measure(key)
+        with forecast(self.study, keys.copy):
+            while keys:
+                self.measure(keys[0])
+                del keys[0]
         for outcome in self.missing(self.spec.metrics).values():
             self.record(outcome)
         self.finish()

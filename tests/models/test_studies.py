@@ -263,3 +263,12 @@ def test_a_run_that_was_cut_short_resumes_and_every_check_can_be_cached(table, r
 
     results, _ = run(entry, "planted_shortcut,blinded_model")
     assert "error" not in {cell["verdict"] for cell in results["analyses"]}
+
+
+@pytest.mark.parametrize(("long_seconds", "is_told"), [(0, True), (150, False)])
+def test_only_a_long_run_says_how_long_it_will_take(table, evaluate, monkeypatch, caplog, long_seconds, is_told):
+    monkeypatch.setattr("exai_bench.study.forecast.FIRST_SECONDS", 0.01)
+    monkeypatch.setattr("exai_bench.study.forecast.LONG_SECONDS", long_seconds)
+    evaluate({"slow": lambda rows: time.sleep(0.1) or 1 / 0}, table)
+
+    assert any("cells are left, which will take roughly 1 min" in line for line in caplog.messages) == is_told
