@@ -1,12 +1,13 @@
-"""python -m speed [PART ...] [--dataset NAME_OR_PATH ...] [--label COLUMN]"""
+"""python -m speed [PART ...] [--dataset NAME_OR_PATH ...] [--label COLUMN] [--keep DIR]"""
 
 import argparse
 import os
 import sys
 from pathlib import Path
 
+from exai_bench.data import present
 from exai_bench.errors import InputError
-from speed import designs, drift, explainers, loading, rivals, runs, users
+from speed import designs, drift, explainers, interfaces, loading, rivals, runs, users
 from speed.inputs import Inputs
 
 PARTS = {
@@ -26,27 +27,29 @@ PARTS = {
     "loading": loading.measure,
     "formats": loading.formats,
     "standard": runs.standard,
-    "stock": runs.stock,
+    "interfaces": interfaces.measure,
 }
-LONG = ["designs", "own-standard", "verdicts", "drift", "standard", "stock"]
+ON_REQUEST = ["designs", "verdicts", "drift", "interfaces"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m speed", description="Measure the speed goals.")
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all but {', '.join(LONG)}")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all but {', '.join(ON_REQUEST)}")
     parser.add_argument("--dataset", action="append", help="a name or path; by default the real sets in $EXAI_DATA")
     parser.add_argument("--label", help="the label column of a table given by its path")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the results and caches of whole runs")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
 
     missed = False
     try:
-        inputs = Inputs.find(Path(os.environ.get("EXAI_DATA", "data")).resolve(), options.dataset, options.label)
+        folder = Path(os.environ.get("EXAI_DATA", "data")).resolve()
+        inputs = Inputs(folder, options.dataset or present(folder) or ["synthetic"], options.label, options.keep)
         for name in options.parts or PARTS:
             print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
-            if not options.parts and name in LONG:
-                print(f"  Not measured, as it takes long: python -m speed {name}")
+            if not options.parts and name in ON_REQUEST:
+                print(f"  Measured only on request: make speed PARTS={name}")
                 continue
             for figure in PARTS[name](inputs):
                 print(figure, flush=True)

@@ -1,12 +1,16 @@
 """The data sets, models and rows that are measured."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import numpy as np
 
 from exai_bench.arrays import Floats
-from exai_bench.data import Dataset, load, locate, present
+from exai_bench.data import Dataset, load, locate
 from exai_bench.data.sampling import balanced
 from exai_bench.explainers import EXPLAINERS, Task
 from exai_bench.models import MODELS, Model
@@ -24,10 +28,17 @@ class Inputs:
     folder: Path
     names: list[str]
     label: str | None
+    keep: Path | None = None  # the folder in which the whole runs leave their results and caches
 
-    @classmethod
-    def find(cls, folder: Path, names: list[str] | None, label: str | None) -> "Inputs":
-        return cls(folder, names or present(folder) or ["synthetic"], label)
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Give an empty folder, which is deleted afterwards unless the user keeps it."""
+        if self.keep:
+            self.keep.mkdir(parents=True, exist_ok=True)
+            yield Path(mkdtemp(dir=self.keep.resolve()))
+        else:
+            with TemporaryDirectory(prefix="exai-speed-") as folder:
+                yield Path(folder)
 
     def datasets(self) -> Iterator[Dataset]:
         """Work on them runs on one thread."""
@@ -45,6 +56,14 @@ def rows(data: Dataset, seed: int = 0) -> Floats:
     """As a run draws them, and shuffled, so that the first few are a fair sample."""
     rng = generator(seed, "speed")
     return data.X_test[rng.permutation(balanced(data.y_test, PROFILE.explained_rows, rng))]
+
+
+def write_table(path: Path, rows: int, columns: int) -> None:
+    """Write log-normal columns and a `label` of three classes, each of which is large in four of the columns."""
+    X, y = np.random.default_rng(0).lognormal(size=(rows, columns)), np.arange(rows) % 3
+    X[:, :12] *= np.where(np.arange(12) % 3 == y[:, None], 6, 1)
+    header = ",".join([*(f"feature_{column}" for column in range(columns)), "label"])
+    np.savetxt(path, np.column_stack([X, y]), "%.4g", ",", header=header, comments="")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parent.parent
+COMMAND = Path(sys.executable).with_name("exai-bench")
 SAMPLE_SECONDS = 0.1
 
 
