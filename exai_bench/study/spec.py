@@ -203,6 +203,8 @@ def _models(
         if dataset not in (None, *selection.datasets):
             if chosen and names:
                 raise for_other_data(name, dataset)
+            if chosen:
+                selection.notices.append(str(for_other_data(name, dataset)))
         elif chosen:
             own[name] = spec_of_entry(name, entry, project.project)
             columns.append(sources.ModelColumns.of(own[name]))

@@ -59,6 +59,14 @@ def test_paths_and_imports_are_relative_to_the_file_and_options_win(folder, proj
     assert Study(settings).context(Key("", "office", "mine")).model.internals
 
 
+def test_a_model_that_is_left_out_for_its_data_set_is_named(project):
+    project("models.mine.file = 'ids.joblib'")
+
+    (notice,) = resolve(Options(dataset="flows.csv", label="attack_cat")).data.notices
+    assert "'mine' is for the data set office, which is not in this run" in notice
+    assert not resolve(Options(dataset="flows.csv", label="attack_cat", model="rf")).data.notices
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
