@@ -30,6 +30,7 @@ class Origin:
     dtype: Any = None  # anything that pandas takes as one; None for plain floats or text
     fills: tuple[float, ...] | None = None  # of a number: what stands for minus infinity, a missing value and infinity
     dummies: dict[Hashable, str] = field(default_factory=dict)  # of a one-hot group: the value that each column means
+    spellings: dict[str, str] = field(default_factory=dict)  # of text: how the table has a category that was tidied
 
     @property
     def columns(self) -> list[Hashable]:

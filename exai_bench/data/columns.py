@@ -42,6 +42,7 @@ class ColumnSchema:
     kinds: dict[str, Kind] = field(default_factory=dict)  # the features, in order
     features: dict[str, str] = field(default_factory=dict)  # each column's name as a feature
     groups: dict[str, dict[str, str]] = field(default_factory=dict)  # one-hot columns, and the value that each means
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, the text that reading has tidied
     in_order: list[str] = field(default_factory=list)  # the features' columns, as the table or the model has them
     boolean_groups: set[str] = field(default_factory=set)  # those of true and false, rather than of 1 and 0
     dropped: dict[str, str] = field(default_factory=dict)
@@ -64,12 +65,14 @@ class ColumnSchema:
             members = self.groups[name]
             return _one_column(list(members.values()), [_is_set(batch[each], where) for each in members])
         return pa.array(
-            per_value(as_text(batch[name]), lambda text: self._category(text, kind, where), object), pa.string()
+            per_value(as_text(batch[name]), lambda text: self._category(text, name, where), object), pa.string()
         )
 
-    def _category(self, text: str, kind: Kind, where: str) -> str:
-        if kind == "text":
-            return MISSING if not tidy(text) else text if self.exact else tidy(text)
+    def _category(self, text: str, name: str, where: str) -> str:
+        if (kind := self.kinds[name]) == "text":
+            if (tidied := tidy(text)) and tidied != text and not self.exact:
+                self.spellings.setdefault(name, {}).setdefault(tidied, text)
+            return MISSING if not tidied else text if self.exact else tidied
         if kind == "bool":
             return TRUTH_NAMES[_truth(text, where)]
         return MISSING if _is_missing(text) else canonical(text)

@@ -215,7 +215,7 @@ def _origins(schema: ColumnSchema, coded: Coded, table: Table, train_rows: int) 
         elif kind != "text" and dtype is None and (values == np.rint(values)).all():
             dtype = "int64"
         dummies = {table.spelled.get(name, name): value for name, value in schema.groups.get(column, {}).items()}
-        origin = Origin(spelled, dtype, coded.fills.get(column), dummies)
+        origin = Origin(spelled, dtype, coded.fills.get(column), dummies, schema.spellings.get(column, {}))
         origins[feature] = replace(origin, name=feature) if schema.exact and feature != str(spelled) else origin
     return origins
 

@@ -19,7 +19,7 @@ from exai_bench.models.adapters.boosters import require_categories
 from exai_bench.models.adapters.sklearn import ANOMALY_CLASSES
 from exai_bench.models.altered import Reshaped
 from exai_bench.models.base import Model
-from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, positions_of, readings, sample
+from exai_bench.models.inputs import FRAMES, Attempts, Form, Inputs, positions_of, readings, require_same_codes, sample
 
 NEAR_CHANCE = (
     "It classifies the training rows little better than chance, so it may not be getting them as it did in training. "
@@ -133,6 +133,8 @@ class Wrapper:
                 predicted = trial.probabilities[: len(y)].argmax(axis=1)
                 class_of = classes.fitting_order(self.name, orders, predicted, y, data, declared=named)
         model = CustomModel(self.name, trial.info, trial.inputs, class_of, trial.threshold).verified(X)
+        if data.labelled or not self.coded:
+            require_same_codes(model, trial.inputs, X[: len(y)], y, coded=self.coded)
         model.extra_classes = classes.extra_classes(own, class_of)
         likeliest = model.own_probabilities(data.X_test).argmax(axis=1)
         model.notes = [*classes.class_notes(own, class_of, likeliest, data), *trial.inputs.notes(), *trial.info.notes]

@@ -3,21 +3,26 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 
-from exai_bench.arrays import Floats, Ints
+from exai_bench.arrays import Bools, Floats, Ints
 from exai_bench.data.coding import MISSING, Origin
 from exai_bench.data.dataset import Dataset
 from exai_bench.data.sampling import balanced
 from exai_bench.data.spelling import match
 from exai_bench.errors import InputError, described, unknown
+from exai_bench.models.altered import with_constants
+from exai_bench.models.base import Model
+from exai_bench.models.classes import key
 from exai_bench.seeds import generator
 
 Form = Literal["an array", "a DataFrame", "a DataFrame with categories", "a DataFrame of codes"]
 FRAMES: tuple[Form, ...] = ("a DataFrame", "a DataFrame with categories")
 SAMPLE_ROWS = 500
+MOST_CODES = 100  # of a column whose codes are tried in other orders
 PANDAS_MISSING = {  # what read_csv takes for a missing value
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
     "NaN", "None", "n/a", "nan", "null",
@@ -87,6 +92,45 @@ def sample(data: Dataset) -> tuple[Floats, Ints]:
     return X[np.concatenate([rows, np.unique(np.concatenate(more))])], data.y_train[rows]
 
 
+def require_same_codes(model: Model, inputs: Inputs, X: Floats, y: Ints, *, coded: bool) -> None:
+    """Refuse a model of coded rows that may have been trained on other codes than those of these training rows.
+
+    Without `coded`, the user has not seen the codes, so the model must not depend on them. With it, the order that fits
+    half of the rows best must not mend many errors in the other half while it causes hardly any.
+    """
+    if inputs.form in FRAMES or not inputs.data.origins:
+        return
+    for column, count in inputs.category_counts().items():
+        feature, position = inputs.data.features[column], inputs.positions[column]
+        if list(map(key, inputs.data.categories[feature])) == list(range(count)):  # each value is its own code
+            continue
+        recoded = (with_constants(X, np.array([position]), np.array([code])) for code in range(count))
+        if not coded:
+            answers = model.predict_proba(X)
+            doubtful = any(not np.allclose(model.predict_proba(each), answers) for each in recoded)
+        else:
+            doubtful = count <= MOST_CODES and _fits_other_codes(
+                X[:, position].astype(int), np.column_stack([model.predict(each) == y for each in recoded])
+            )
+        if doubtful:
+            raise InputError(
+                f"The model {model.name!r} takes {feature!r} as numbers, and may have been trained on other codes for "
+                "it than the data set's. Give it with its coding, as a Pipeline or as a `preprocess` function."
+            )
+
+
+def _fits_other_codes(codes: Ints, right: Bools) -> bool:
+    """`right` tells, for each row and each code, whether the model classifies the row correctly with that code."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, choosing = np.arange(len(codes)), generator("codes").random(len(codes)) < 0.5
+    hits = np.eye(right.shape[1]) / 2  # category × code; on a tie, a category keeps its code
+    np.add.at(hits, codes[choosing], right[choosing])
+    order = linear_sum_assignment(hits, maximize=True)[1]
+    before, after = right[rows, codes][~choosing], right[rows, order[codes]][~choosing]
+    return bool((after & ~before).sum() >= max(10, (~before).sum() / 4, 4 * (before & ~after).sum()))
+
+
 class Attempts:
     """What went wrong when a model was given its rows in one form after another."""
 
@@ -111,12 +155,17 @@ def readings(data: Dataset) -> list[Dataset]:
     """List the ways of reading the data, with its empty cells and the likes of NA as a model may have met them.
 
     That is, as `pandas.read_csv` gives them, as they are here, and with empty text or Zeek's dash for a missing value.
+    Text that was tidied in loading comes first as the table spells it.
     """
+    spelled = {
+        name: [data.origin(name).spellings.get(text, text) for text in texts] for name, texts in data.categories.items()
+    }
     typed = {name for name, origin in data.origins.items() if str(origin.dtype).startswith(("bool", "category"))}
-    plain = {name: texts for name, texts in data.categories.items() if name not in typed}
+    plain = [name for name in data.categories if name not in typed]
+    blanks: list[dict[str, str]] = [dict.fromkeys(PANDAS_MISSING, MISSING), {}, {MISSING: ""}, {MISSING: "-"}]
     found: list[Dataset] = []
-    for becomes in dict.fromkeys(PANDAS_MISSING, MISSING), {}, {MISSING: ""}, {MISSING: "-"}:
-        categories = data.categories | {name: [becomes.get(text, text) for text in plain[name]] for name in plain}
+    for texts, becomes in product((spelled, data.categories), blanks):
+        categories = texts | {name: [becomes.get(text, text) for text in texts[name]] for name in plain}
         if all(categories != each.categories for each in found):
             found.append(replace(data, categories=categories))
     return found

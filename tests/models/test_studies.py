@@ -145,7 +145,7 @@ def test_class_numbers_take_the_order_that_fits_or_are_refused(table):
     data = replace(data, classes=["normal", "dos", "scan"], labels={}, normal=0, y_train=turned[data.y_train])
 
     def adapted(labels, **declared):
-        return Wrapper("mine", xb.Fitted(forest().fit(data.X_train, labels), **declared))(data)
+        return Wrapper("mine", xb.Fitted(forest().fit(data.X_train, labels), **declared), coded=True)(data)
 
     for labels, order in (data.y_train, "normal, dos, scan"), (turned[data.y_train], "dos, normal, scan"):
         model = adapted(labels)

@@ -19,7 +19,7 @@ NUMBERS = ["ttl", "bytes", "duration"]  # not in the table's order
 
 
 def wrapped(model, data, **names):
-    return Wrapper("mine", xb.Fitted(model, **names))(data)
+    return Wrapper("mine", xb.Fitted(model, **names), coded=True)(data)
 
 
 def forest():
@@ -244,7 +244,7 @@ def test_torch_modules_give_logits_or_probabilities(flows, outputs):
 )
 def test_a_faulty_model_gets_a_message_that_names_the_cause(data, model, cause):
     with pytest.raises(xb.InputError, match=cause):
-        wrapped(model, data)
+        Wrapper("mine", xb.Fitted(model))(data)
 
 
 def quoting(rows):
@@ -269,3 +269,31 @@ def test_a_factory_does_not_remember_what_it_was_first_trained_on(data, pipeline
     factory(fewer, 0)
 
     assert (factory.on(data)(fewer, 0).predict_proba(fewer.X_test) == expected).all()
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_model_gets_text_with_the_spaces_that_the_table_has(flows, pipeline, dtype):
+    table = flows.assign(proto=(" " + flows.proto).astype(dtype))
+    X = table[["proto", *NUMBERS]]
+    model = pipeline().fit(X, table.attack_cat)
+    found = xb.explainer("ablation", model, xb.load(table, label="attack_cat")).reasons(X, top=1)
+
+    assert list(found.prediction) == list(model.predict(X))
+
+
+def test_a_model_that_may_have_other_category_codes_is_refused(flows, data):
+    def explainer(table, **codes):
+        X = flows[data.features].assign(proto=flows.proto.map(codes)).to_numpy(float)
+        return xb.explainer("random", forest().fit(X, flows.attack_cat), table, label="attack_cat")
+
+    for table, codes in (data, {"tcp": 0, "udp": 1}), (flows, {"tcp": 0, "udp": 0}):  # the same codes, or unused ones
+        assert len(explainer(table, **codes).reasons(flows, top=1)) == len(flows)
+    for table in data, flows:
+        with pytest.raises(xb.InputError, match=r"'proto' as numbers.*other codes"):
+            explainer(table, tcp=1, udp=0)
+
+
+def test_rows_whose_label_pandas_made_missing_are_counted_for_the_user(flows, evaluate):
+    table = flows.assign(attack_cat=flows.attack_cat.mask(flows.index < 12))
+
+    assert "no label in 'attack_cat': 12." in repr(evaluate("svm", table, label="attack_cat"))
