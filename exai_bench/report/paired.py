@@ -2,7 +2,8 @@
 
 On one model, an explainer is clearly ahead if the two intervals are apart and the gap exceeds the metric's noise floor.
 Over several, it is better if it is clearly ahead on each, or by a signed-rank test with Holm's correction. With several
-seeds, that must be so in each of them. No lead is stated for a control, or for an explainer that fails a check.
+seeds, that must be so in each of them. No lead is stated for a control, for an explainer that fails a check, or in
+robustness for one that is fooled: the gap then only tells how many perturbed rows the attacker's detector let through.
 """
 
 import math
@@ -134,13 +135,16 @@ class PairedComparison:
         return "can't tell" if self.seeds_agree else "not the same in every seed"
 
     def _objection(self, side: int) -> str:
-        return next(filter(None, map(self.view.objection, self.cells(side))), "")
+        return next(filter(None, map(self._objection_to, self.cells(side))), "")
+
+    def _objection_to(self, cell: CellResult) -> str:
+        return self.view.objection(cell) or ("is fooled" if field(cell, "fooled") else "")
 
     def clear_for(self, side: int) -> list[Observation]:
         return [each for each in self.observations if each.clear and (each.lead < 0) == side]
 
     def _won_by(self, side: int) -> list[Observation]:
-        return [each for each in self.clear_for(side) if not self.view.objection(each.cells[side])]
+        return [each for each in self.clear_for(side) if not self._objection_to(each.cells[side])]
 
     def _typical_lead(self, found: Sequence[Observation]) -> float:
         leads = [each.lead for each in found]

@@ -17,7 +17,7 @@ def paired(results, metric):
         ("sparsity", 0.7, 0.2, "can't tell"),  # the intervals overlap
         ("stability", 0.55, 0.0, "can't tell"),  # apart, but under the noise floor
         ("robustness", 0.8, 0.0, "can't tell"),  # 16 against 10 of 20 rows
-        ("robustness", 1.0, 0.0, "Kernel SHAP by 0.50"),
+        ("robustness", 1.0, 0.0, "no leader: shap is fooled"),
         ("efficiency", 0.05, 0.0, "Tree SHAP 10.0x faster"),
         ("efficiency", 0.4, 0.0, "can't tell"),  # one round has no range, and clocks are noisy
     ],
@@ -26,6 +26,13 @@ def test_one_model_is_judged_by_its_intervals(results_of, rescore, metric, score
     results = results_of(models=["rf"])
     rescore(results, metric, score, width, explainer="shap")
     assert paired(results, metric).verdict == verdict
+
+
+def test_an_explainer_that_withstands_the_attack_leads(results_of, rescore, pick):
+    results = results_of(models=["rf"])
+    rescore(results, "robustness", 1.0, 0.0, explainer="shap")
+    pick(results, "robustness", explainer="shap")[0]["detail"]["fooled"] = False
+    assert paired(results, "robustness").verdict == "Kernel SHAP by 0.50"
 
 
 def test_the_sharper_figures_decide_and_the_papers_stand_beside_them(results_of, rescore, pick):
