@@ -1,0 +1,171 @@
+"""Each figure of the README and the published page is computed here from the committed results."""
+
+import pandas as pd
+import pytest
+
+from exai_bench.metrics.wilcoxon import ALPHA
+from exai_bench.paths import FIXTURES
+from exai_bench.report.paired import signed_rank_p
+from exai_bench.study import results
+
+PUBLISHED = FIXTURES.parent / "reports/published"
+STANDARD, FULL, EQUAL_COST = (pd.read_csv(PUBLISHED / run / "cells.csv") for run in ("standard", "full", "equal-cost"))
+EXPLAINERS = ("shap", "lime", "lime-contributions", "ablation", "surrogate")
+
+
+def in_one_line(path):
+    return " ".join(word for word in path.read_text(encoding="utf-8").split() if word != ">")
+
+
+README, PAGE = in_one_line(FIXTURES.parent / "README.md"), in_one_line(PUBLISHED / "README.md")
+
+
+def cells(metric, explainer=None, table=STANDARD, **axes):
+    found = table[(table.metric == metric) & (table.verdict != "skipped")]
+    for axis, names in ({"explainer": explainer} | axes).items():
+        found = found if names is None else found[found[axis].isin(names.split(","))]
+    return found
+
+
+def span(values, spec=".2f"):
+    return "–".join(dict.fromkeys(format(value, spec) for value in (min(values), max(values))))
+
+
+def medians(found, column="score", spec=".2f"):
+    return span(found.groupby("seed")[column].median(), spec)
+
+
+def count(flags):
+    return f"{int(flags.sum())} of {len(flags)}"
+
+
+def passes(found):
+    return count(found.verdict == "passed")
+
+
+def row(*entries):
+    return f"| {' | '.join(entries)} |"
+
+
+@pytest.mark.parametrize(("table", "profile"), [(STANDARD, "standard"), (FULL, "full")])
+def test_the_first_seed_has_the_scores_of_the_shipped_baseline(table, profile):
+    baseline = pd.DataFrame(results.all_cells(results.read(FIXTURES / "baselines" / f"{profile}.json")))
+    baseline = baseline[baseline.score.notna() & (baseline.metric != "common_features")]  # that has other members
+    both = baseline.merge(table[table.seed == 0], on=["metric", "dataset", "model", "explainer"])
+
+    assert len(both) == len(baseline) > 150
+    assert both.score_x.tolist() == pytest.approx(both.score_y.tolist(), abs=1e-3)
+
+
+def test_the_readme_quotes_the_published_answer():
+    (answer,) = (
+        line for line in (PUBLISHED / "standard/summary.md").read_text().splitlines() if line[:8] == "nsl-kdd:"
+    )
+
+    assert answer in README
+
+
+def test_the_headline_figures():
+    shap, lime, contributions, ablation, _ = (passes(cells("reasons", name)) for name in EXPLAINERS)
+    fooled = [count(cells("robustness", name).fooled) for name in ("shap", "lime")]
+
+    assert f"pass in {shap} cells, and LIME's in {lime}." in README
+    assert f"contributions pass in {contributions}, and plain ablation in {ablation}." in README
+    assert f"fools SHAP in {fooled[0]} cells, and LIME in {fooled[1]}." in README
+
+
+@pytest.mark.parametrize("explainer", EXPLAINERS)
+def test_the_tables_of_scores(explainer):
+    checks = (cells(metric, explainer) for metric in ("reasons", "blinded_model", "planted_shortcut", "robustness"))
+    figures = [
+        ("descriptive_accuracy", "masked_area"),
+        ("sparsity", "score"),
+        ("stability", "score"),
+        ("stability", "local"),
+        ("completeness", "remaining_area"),
+        ("reasons", "same_on_rerun"),
+    ]
+
+    assert row(f"`{explainer}`", *(f"{medians(found)} ({passes(found)})" for found in checks)) in PAGE
+    assert row(f"`{explainer}`", *(medians(cells(metric, explainer), column) for metric, column in figures)) in PAGE
+
+
+@pytest.mark.parametrize(
+    ("title", "metric", "column", "sign"),
+    [
+        ("Reasons", "reasons", "score", 1),
+        ("Masked area", "descriptive_accuracy", "masked_area", -1),
+        ("Retrained area", "descriptive_accuracy", "score", -1),
+        ("Sparsity", "sparsity", "score", 1),
+        ("Global stability", "stability", "score", 1),
+        ("Local stability", "stability", "local", 1),
+        ("Rows remaining", "completeness", "remaining_area", -1),
+    ],
+)
+def test_the_table_of_leads(title, metric, column, sign):
+    scores = cells(metric).pivot(index=["seed", "dataset", "model"], columns="explainer", values=column) * sign
+
+    def entry(other):
+        leads = [each for _, each in (scores.shap - scores[other]).groupby("seed")]
+        clear = all(signed_rank_p(each.tolist(), 0) < ALPHA and each.median() > 0 for each in leads)
+        counts = ", ".join(f"{(each > 0).sum()}:{(each < 0).sum()}" for each in leads)
+        return f"**{counts}**" if clear else counts
+
+    assert row(title, *map(entry, ("lime", "lime-contributions", "ablation"))) in PAGE
+
+
+def test_the_findings_on_single_explainers():
+    ablation = STANDARD[(STANDARD.explainer == "ablation") & STANDARD.unmet.str.contains("degenerate", na=False)]
+    shap, lime = (medians(cells("robustness", name), "let_through", ".1%") for name in ("shap", "lime"))
+    skipped = STANDARD[(STANDARD.verdict == "skipped") & (STANDARD.explainer == "shap")]
+
+    assert set(ablation.model) == {"knn"}
+    assert passes(cells("reasons", "ablation").query("model != 'knn'")) == "63 of 63"
+    assert f"lets through a median of {shap} of SHAP's perturbed rows, and {lime} of LIME's" in PAGE
+    assert set(skipped.metric) == {"planted_shortcut"}
+    assert f"{len(skipped)} cells of `planted_shortcut` are skipped" in PAGE
+
+
+def test_the_corrected_findings():
+    scaled = {"dataset": "nsl-kdd", "model": "dnn,knn,mlp,svm,cnn"}
+    raw, contributions = (passes(cells("descriptive_accuracy", name, **scaled)) for name in EXPLAINERS[1:3])
+    overlaps = [
+        medians(cells("descriptive_accuracy", name, dataset="nsl-kdd"), "shared_with_shap", ".0%")
+        for name in EXPLAINERS[1:3]
+    ]
+    sampled = cells("efficiency", "shap").query("rows_sent > 0").rows_sent
+    local = [
+        medians(found, "local")
+        for found in (
+            cells("stability", "shap", model="ada,knn,mlp,svm"),
+            cells("stability", "kernel-shap:coalitions=250:background=20", EQUAL_COST),
+            cells("stability", "lime", EQUAL_COST),
+        )
+    ]
+    svm = cells("descriptive_accuracy", dataset="nsl-kdd", model="svm").set_index(["explainer", "seed"]).score
+    seeds = cells("descriptive_accuracy").merge(cells("descriptive_accuracy"), on=["dataset", "model", "explainer"])
+    seeds = seeds[seeds.seed_x != seeds.seed_y]
+    models = cells("classifier", dataset="nsl-kdd")
+
+    assert f"in {raw} cells with raw weights, and in {contributions} with contributions" in PAGE
+    assert f"rises from {overlaps[0]} to {overlaps[1]}" in PAGE
+    assert f"Kernel SHAP sends {span(sampled, ',.0f')} rows" in PAGE
+    assert "stability is {} at that budget, and {} with 5,000 rows, against LIME's {}".format(*local) in PAGE
+    assert f"is {', '.join(f'{lead:+.3f}' for lead in svm['lime'] - svm['shap'])} in the three seeds" in PAGE
+    assert f"in only {seeds.score_y.between(seeds.low_x, seeds.high_x).mean():.0%} of the cases" in PAGE
+    assert f"{span(models.accuracy)} on the sampled test rows, and {span(models.accuracy_at_file_shares)} at" in PAGE
+
+
+def test_the_figures_of_the_full_run():
+    shap, lime = (cells("reasons", name, FULL) for name in ("shap", "lime"))
+
+    assert f"a median of {medians(shap)} and pass in {passes(shap)} cells" in PAGE
+    assert f"LIME's score {medians(lime)} and pass in {passes(lime)}" in PAGE
+
+
+def test_the_papers_claims():
+    standard, full = (pd.read_csv(PUBLISHED / run / "claims.csv") for run in ("standard", "full"))
+
+    for (number, claim), found in standard.groupby(["conclusion", "claim"]):
+        outcome = found.outcome.iloc[0] if found.outcome.nunique() == 1 else "varies with the seed"
+        assert row(str(number), claim, outcome, full[full.claim == claim].outcome.item()) in PAGE
