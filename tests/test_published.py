@@ -142,6 +142,8 @@ def test_the_corrected_findings():
             cells("stability", "lime", EQUAL_COST),
         )
     ]
+    pairs = EQUAL_COST.pivot(index=["seed", "dataset", "model"], columns="explainer", values="local")
+    (lime_ahead,) = {count(each.idxmax(axis=1) == "lime") for _, each in pairs.groupby("seed")}
     svm = cells("descriptive_accuracy", dataset="nsl-kdd", model="svm").set_index(["explainer", "seed"]).score
     seeds = cells("descriptive_accuracy").merge(cells("descriptive_accuracy"), on=["dataset", "model", "explainer"])
     seeds = seeds[seeds.seed_x != seeds.seed_y]
@@ -151,6 +153,7 @@ def test_the_corrected_findings():
     assert f"rises from {overlaps[0]} to {overlaps[1]}" in PAGE
     assert f"Kernel SHAP sends {span(sampled, ',.0f')} rows" in PAGE
     assert "stability is {} at that budget, and {} with 5,000 rows, against LIME's {}".format(*local) in PAGE
+    assert f"LIME is ahead in {lime_ahead} pairs in each seed" in PAGE
     assert f"is {', '.join(f'{lead:+.3f}' for lead in svm['lime'] - svm['shap'])} in the three seeds" in PAGE
     assert f"in only {seeds.score_y.between(seeds.low_x, seeds.high_x).mean():.0%} of the cases" in PAGE
     assert f"{span(models.accuracy)} on the sampled test rows, and {span(models.accuracy_at_file_shares)} at" in PAGE
