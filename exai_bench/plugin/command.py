@@ -20,8 +20,8 @@ from exai_bench.study.spec import StudySpec, resolve_seeds
 ISOLATION = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 CONFIGURATION = """
 [pytest]
-addopts = -p xdist -p benchmark -p exai_bench.plugin -p no:cacheprovider --noconftest --import-mode=importlib
-    --assert=plain -q -rN --tb=short --benchmark-quiet
+addopts = -p xdist -p benchmark -p exai_bench.plugin -p no:cacheprovider -p no:unraisableexception
+    --noconftest --import-mode=importlib --assert=plain -q -rN --tb=short --benchmark-quiet
 filterwarnings = ignore
 """
 WORKER_BYTES = 2e9
