@@ -138,6 +138,8 @@ def _for_one_model(view: View, ranked: Sequence[Candidate]) -> Iterator[str]:
     if best.objection:
         yield f"No explainer in this run is good enough for {model}: don't show analysts their reasons."
         yield from (f"{each.name} scores {each.score:.2f} and {each.objection}." for each in ranked[:3])
+        if not view.advice:
+            yield "Another explainer or a larger budget may pass; exai-bench advise tries them."
         return
     yield f"Show analysts {best.whose('top ' + counted(top, 'reason'))} for {model}."
     yield f"{_carry([best])} and {_rerun(best)}."

@@ -101,6 +101,7 @@ def test_it_says_when_nothing_is_good_enough(results, pick, everywhere):
         cell["verdict"] = "failed"
     for text in everywhere(results):
         assert "No explainer in this run is good enough for rf" in text
+        assert "a larger budget may pass" in text
         assert "Show analysts" not in text
 
 
