@@ -42,6 +42,7 @@ class Controller:
         self.pending = set(keys)
         self.cells: dict[str, CellResult] = {}
         self.fatal: list[Key] = []  # the cells that killed their workers
+        self.added: set[str] = set()  # the failures of the gate, which are no collected tests
         self.closing_lines: list[str] = []
         self.ending = False
         if threading.current_thread() is threading.main_thread():
@@ -71,7 +72,7 @@ class Controller:
         return True
 
     def pytest_runtest_logstart(self) -> None:
-        self.session.testscollected = len(self.session.items)  # xdist counts only the workers' tests
+        self.session.testscollected = len(self.session.items) + len(self.added)  # xdist counts only the workers' tests
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
@@ -182,6 +183,7 @@ class Controller:
         """Report the failure of a test that did not run, and so can't report for itself."""
         path, _, name = nodeid.partition("::")
         hook, location = self.config.hook, (path, None, name)
+        self.added |= {nodeid} - {item.nodeid for item in self.session.items}
         hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
         for report in (
             pytest.TestReport(nodeid, location, {}, "passed", None, "setup"),

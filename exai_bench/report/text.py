@@ -35,7 +35,9 @@ LATEX_ESCAPES = str.maketrans(
     }
 )
 LATEX_PROSE = 40  # a column with longer entries wraps
-NOT_TAKEN_AS_TEXT = re.compile(r"\s*[=+\-@]|[\t\r]|[\s$€£(.]*\d[\d\s.,/:%)eE+\-]*$|(true|false)$", re.IGNORECASE)
+NOT_TAKEN_AS_TEXT = re.compile(
+    r"(?!-\Z)\s*[=+\-@]|[\t\r]|[\s$€£(.]*\d[\d\s.,/:%)eE+\-]*$|(true|false)$", re.IGNORECASE
+)  # a lone hyphen, which logs write for "none", is text already
 MARKDOWN_ENTRY = 400  # longer entries are cut, to fit a pull request comment
 
 

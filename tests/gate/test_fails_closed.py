@@ -1,6 +1,7 @@
 """A run with a baseline compares with it, or does not exit 0."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -70,6 +71,12 @@ def test_a_named_baseline_with_nothing_to_compare_is_refused(gated, change):
 
     assert finished.status >= 2
     assert "baseline" in finished.output
+
+
+def test_the_gates_own_failure_counts_in_the_progress(gated):
+    worse_model_and_one_more_row(gated)
+
+    assert set(re.findall(r"\[ *(\d+)%\]", gated.run().output)) == {"100"}
 
 
 def test_dropping_a_column_does_not_pass_unseen(project):

@@ -72,6 +72,10 @@ def test_a_spreadsheet_is_told_what_is_text(text):
     assert list(csv.reader(csv_of_rows([text], [[text]]).splitlines())) == [[f"'{text}"]] * 2
 
 
+def test_the_hyphen_of_a_log_is_left_alone():
+    assert csv_of_rows(["service"], [["-"], ["--"]]).split() == ["service", "-", "'--"]
+
+
 def test_numbers_and_plain_names_are_left_alone():
     table = Table("", "", ["Name", "Score"], [["$a_b$", Mark(-0.123456, "masked")], ["<script>", None]])
     assert csv_of_table(table).splitlines() == [
