@@ -126,6 +126,20 @@ def test_the_findings_on_single_explainers():
     assert f"{len(skipped)} cells of `planted_shortcut` are skipped" in PAGE
 
 
+def test_the_exceptions():
+    lime = [passes(cells("reasons", "lime", dataset=name)) for name in ("nsl-kdd", "cicids-2017", "simargl")]
+    weakest = cells("reasons", "shap", dataset="simargl", model="lgbm").score
+    missed = cells("biased_rule", "surrogate").unmet.str.contains("without the attack", na=False)
+    failures = cells("reasons", "lime").query("verdict == 'failed'")
+
+    assert "{} cells on NSL-KDD, {} on CICIDS-2017 and {} on SIMARGL".format(*lime) in PAGE
+    assert f"pass in {passes(cells('reasons', 'lime-contributions', dataset='nsl-kdd'))} on NSL-KDD" in PAGE
+    assert f"scores {', '.join(f'{score:.2f}' for score in weakest)} in the three seeds" in PAGE
+    assert f"even without the attack in {count(missed)} cells" in PAGE
+    assert (failures.dataset == "nsl-kdd").mean() > 0.5
+    assert in_one_line(PUBLISHED / "standard/summary.md").count("reasons of ablation for rf, lgbm;") == 2
+
+
 def test_the_corrected_findings():
     scaled = {"dataset": "nsl-kdd", "model": "dnn,knn,mlp,svm,cnn"}
     raw, contributions = (passes(cells("descriptive_accuracy", name, **scaled)) for name in EXPLAINERS[1:3])
