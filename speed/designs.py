@@ -14,7 +14,7 @@ from speed.figure import Figure
 from speed.inputs import KERNEL_MODELS, KERNEL_SHAP, PROFILE, Inputs, rows, task
 
 INDEPENDENT = 2**31  # as many as there are row seeds
-SEEDS = {"ada": 5, "mlp": 5, "svm": 5, "knn": 2}
+SEEDS = 5
 
 
 def measure(inputs: Inputs) -> Iterator[Figure]:
@@ -22,10 +22,10 @@ def measure(inputs: Inputs) -> Iterator[Figure]:
     for data in inputs.datasets():
         for model in KERNEL_MODELS:
             shared, independent = (
-                np.mean([stability(data, model, seed, designs) for seed in range(SEEDS[model])])
+                np.mean([stability(data, model, seed, designs) for seed in range(SEEDS)])
                 for designs in (PROFILE.designs, INDEPENDENT)
             )
-            note = f"{shared:.3f} shared, {independent:.3f} independent; {SEEDS[model]} seeds"
+            note = f"{shared:.3f} shared, {independent:.3f} independent; {SEEDS} seeds"
             gap = round(float(abs(shared - independent)), 9)
             yield Figure(f"{data.name}: difference on {model}", gap, at_most=0.02, note=note)
 
