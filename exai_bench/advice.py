@@ -36,7 +36,7 @@ METRICS = ("classifier", "reasons", "blinded_model", "planted_shortcut")
 TIMED_ALERTS = 60
 HEADROOM = 1.15  # an explainer must stay under the limit when it is this much slower than we timed it
 NOISE_RANGE = 0.01, 0.03  # scores this close always count as equal, and scores further apart never do
-SAME_COST, SAME_SECONDS = 1.25, 0.001  # times within this factor plus this margin count as equal
+SAME_COST, SAME_SECONDS = 1.25, 0.002  # times within this factor and margin count as equal; timings vary as much
 CONFIRMED_WITHIN = 0.05
 
 
