@@ -134,8 +134,12 @@ def test_a_closed_pipe_or_a_narrow_code_page_gets_no_complaint(folder, monkeypat
     assert (done.returncode, done.stderr) == (141, "")
 
 
-def test_no_worker_is_started_where_there_is_nothing_to_share(folder):
-    assert useful_workers(resolve(Options(model="rf"))) == 0
+def test_workers_are_started_only_where_there_is_enough_to_share(folder, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda only_physical_cores: 2)
+    monkeypatch.setattr("exai_bench.plugin.command.WORKER_BYTES", 1)
+
+    assert useful_workers(resolve(Options(model="rf"))) == 2
+    assert useful_workers(resolve(Options(model="rf", metric="sparsity,stability"))) == 0
     assert useful_workers(resolve(Options(metric="efficiency"))) == 0
 
 
